@@ -1,0 +1,2 @@
+from mojax.methods import make
+from mojax.training import train

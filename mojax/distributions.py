@@ -1,0 +1,83 @@
+"""Action distributions. Noise is drawn apart from sampling, so a rollout draws all its own at once."""
+
+import math
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float
+
+from mojax.types import Key, Shape
+
+
+class Gaussian(struct.PyTreeNode):
+    """Independent normal components, on a scale where the action's bounds are -1 and 1."""
+
+    mean: Float[Array, "*batch components"]
+    log_deviation: Float[Array, "*batch components"]
+
+    @staticmethod
+    def noise(key: Key, shape: Shape) -> Array:
+        return jax.random.normal(key, shape, "float32")
+
+    def sample(self, noise: Array) -> Array:
+        return self.mean + jnp.exp(self.log_deviation) * noise
+
+    def mode(self) -> Array:
+        return self.mean
+
+    def log_probability(self, sample: Array) -> Float[Array, "*batch"]:
+        distance = (sample - self.mean) * jnp.exp(-self.log_deviation)
+        return -(distance**2 / 2 + self.log_deviation + math.log(2 * math.pi) / 2).sum(axis=-1)
+
+    def divergences(self, new: Self) -> Float[Array, "*batch 2"]:
+        """KL(self || new) if only the mean had moved, and if only the spread had."""
+        shift = (new.mean - self.mean) * jnp.exp(-self.log_deviation)
+        growth = new.log_deviation - self.log_deviation
+        spread = growth + jnp.expm1(-2 * growth) / 2
+        return jnp.stack([(shift**2 / 2).sum(axis=-1), spread.sum(axis=-1)], axis=-1)
+
+    def randomness(self) -> Float[Array, "*batch"]:
+        """The mean standard deviation: 0 is deterministic, 1 is about as wide as the bounds."""
+        return jnp.exp(self.log_deviation.mean(axis=-1))
+
+    def overshoot(self) -> Float[Array, "*batch"]:
+        """How far the mean lies beyond the bounds, squared."""
+        return (jax.nn.relu(jnp.abs(self.mean) - 1) ** 2).sum(axis=-1)
+
+
+class Categorical(struct.PyTreeNode):
+    """A choice of one action, from normalised log-probabilities."""
+
+    logits: Float[Array, "*batch actions"]
+
+    @staticmethod
+    def noise(key: Key, shape: Shape) -> Array:
+        return jax.random.gumbel(key, shape, "float32")
+
+    def sample(self, noise: Array) -> Array:
+        return (self.logits + noise).argmax(axis=-1)
+
+    def mode(self) -> Array:
+        return self.logits.argmax(axis=-1)
+
+    def log_probability(self, sample: Array) -> Float[Array, "*batch"]:
+        chosen = sample[..., None] == jnp.arange(self.logits.shape[-1])
+        return jnp.where(chosen, self.logits, 0).sum(axis=-1)
+
+    def divergences(self, new: Self) -> Float[Array, "*batch 1"]:
+        """KL(self || new)."""
+        return (jnp.exp(self.logits) * (self.logits - new.logits)).sum(axis=-1, keepdims=True)
+
+    def randomness(self) -> Float[Array, "*batch"]:
+        """The entropy as a share of its maximum: 0 is deterministic, 1 is uniform."""
+        entropy = -(jnp.exp(self.logits) * self.logits).sum(axis=-1)
+        return entropy / math.log(max(self.logits.shape[-1], 2))
+
+    def overshoot(self) -> Float[Array, "*batch"]:
+        """Zero, as there are no bounds to lie beyond."""
+        return jnp.zeros(self.logits.shape[:-1], self.logits.dtype)
+
+
+Distribution = Gaussian | Categorical

@@ -1,0 +1,113 @@
+"""Scoring stacks of deterministic policies, and choosing the reported front."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Float, Int
+
+from mojax import pareto
+from mojax.archive import Archive
+from mojax.networks import Actor
+from mojax.policy import Front, Policy
+from mojax.rollout import Episodes, Rollout
+from mojax.sharding import map_members
+from mojax.types import Environment, Key, PyTree
+
+
+class Scores(struct.PyTreeNode):
+    """Means over a batch of episodes. A policy is `valid` if none of its episodes went non-finite."""
+
+    returns: Float[Array, "policies objectives"]
+    standard_errors: Float[Array, "policies objectives"]
+    info: dict[str, Float[Array, "policies"]]
+    valid: Bool[Array, "policies"]
+
+
+class Evaluations(struct.PyTreeNode):
+    """The final scores of the members, and then of the archive's earlier policies.
+
+    Attributes:
+        scores: On the episodes that the front is reported on.
+        used: Which rows hold a policy.
+        member: The member that trained it.
+        generation: How many generations had finished by then.
+        preferences: That member's preference.
+        point: Its row in the front, or -1.
+    """
+
+    scores: Scores
+    used: Bool[Array, "policies"]
+    member: Int[Array, "policies"]
+    generation: Int[Array, "policies"]
+    preferences: Float[Array, "policies objectives"]
+    point: Int[Array, "policies"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluator:
+    """Plays stacks of policies on the devices of `mesh`."""
+
+    env: Environment
+    actor: Actor
+    discount: float
+    mesh: Mesh
+
+    def score(
+        self, key: Key, policies: PyTree, batches: Sequence[int], used: Array | bool = True
+    ) -> list[Scores]:
+        """Scores the `used` policies on separate batches of episodes, of the given sizes.
+
+        Every policy faces the same start states and the same chance events.
+        """
+        rollout, (start_key, play_key) = Rollout(self.env, self.actor.features), jax.random.split(key)
+        used = jnp.broadcast_to(used, len(jax.tree.leaves(policies)[0]))
+
+        def play(own: PyTree, common: PyTree) -> Episodes:
+            act = functools.partial(self.actor.act, own[0])
+            return rollout.evaluate(*common, act, self.discount, wanted=own[1])
+
+        common = play_key, rollout.start(start_key, sum(batches))
+        episodes = map_members(play, (policies, used), common, self.mesh, sum(batches))
+        edges = np.cumsum([0, *batches])
+        return [_summarize(episodes, slice(*edges[i : i + 2]), used) for i in range(len(batches))]
+
+
+def final_front(
+    key: Key, evaluator: Evaluator, candidates: Archive, preferences: Array, episodes: int
+) -> tuple[Policy, Evaluations]:
+    """Chooses the front on one batch of episodes and reports it on another.
+
+    Filtering noisy returns and reporting the same numbers would inflate hypervolume. Points that
+    turn out dominated on the second batch are left out as well, which changes no indicator's best.
+    """
+    choosing, scores = evaluator.score(key, candidates.policy, (episodes, episodes), candidates.valid)
+    chosen = pareto.front(choosing.returns, choosing.valid & scores.valid)
+    chosen = pareto.front(scores.returns, chosen)
+    order = jnp.argsort(jnp.where(chosen, scores.returns[:, 0], jnp.inf))
+    preferences = preferences[candidates.member]
+
+    def arrange(column: Array) -> Array:
+        return jnp.where(chosen.reshape(-1, *[1] * (column.ndim - 1)), column, 0)[order]
+
+    rows = Front(scores.returns, scores.standard_errors, preferences)
+    stack, rows = jax.tree.map(arrange, (candidates.policy, rows))
+    policy = Policy(evaluator.actor, evaluator.env.spec.objectives, stack, rows, chosen[order])
+    point = jnp.where(chosen, jnp.argsort(order), -1)
+    return policy, Evaluations(
+        scores, candidates.valid, candidates.member, candidates.generation, preferences, point
+    )
+
+
+def _summarize(episodes: Episodes, batch: slice, used: Array) -> Scores:
+    returns, info, failed = jax.tree.map(lambda x: x[:, batch], episodes)
+    count, mean = returns.shape[1], returns.mean(axis=1)
+    errors = returns.std(axis=1) / max(count - 1, 1) ** 0.5
+    valid = used & ~failed.any(axis=1) & jnp.isfinite(mean + errors).all(axis=-1)
+    mean, errors = jnp.where(valid[:, None], jnp.stack([mean, errors]), 0)
+    return Scores(mean, errors, {name: total.mean(axis=1) for name, total in info.items()}, valid)

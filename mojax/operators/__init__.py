@@ -1,0 +1,1 @@
+"""Operators: the only code that compares members."""

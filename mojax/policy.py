@@ -1,0 +1,134 @@
+"""A trained Pareto front that can act."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+from mojax.networks import Actor
+from mojax.settings import require_known
+from mojax.types import InputError, PyTree
+
+_CHUNK = 256  # rows that gather their own copy of a policy at a time
+
+
+class Front(NamedTuple):
+    """The points of a front, in the task's units.
+
+    Attributes:
+        returns: Mean returns on episodes that played no part in choosing the points.
+        standard_errors: Of those means.
+        preferences: Of the member that trained each point.
+    """
+
+    returns: Float[Array | np.ndarray, "points objectives"]
+    standard_errors: Float[Array | np.ndarray, "points objectives"]
+    preferences: Float[Array | np.ndarray, "points objectives"]
+
+
+class Policy(struct.PyTreeNode):
+    """One deterministic policy for each point of a front.
+
+    It is a pytree of fixed size, so it passes through `jax.jit` and `jax.vmap`: `rows` and `stack`
+    begin with the front, in rising order of the first objective, and `valid` marks how far it goes.
+    """
+
+    actor: Actor = struct.field(pytree_node=False)
+    objectives: tuple[str, ...] = struct.field(pytree_node=False)
+    stack: PyTree
+    rows: Front
+    valid: Bool[Array, "capacity"]
+
+    @property
+    def front(self) -> Front:
+        """The valid rows, as NumPy arrays."""
+        if self.valid.ndim != 1:
+            raise InputError("this is a batch of runs; take one with jax.tree.map(lambda x: x[i], ...)")
+        return Front(*(np.asarray(column)[np.asarray(self.valid)] for column in self.rows))
+
+    def act(self, observation: Any, preference: Any) -> Array:
+        """Returns the action of the point with the greatest `preference` · returns.
+
+        Args:
+            observation: One observation, or a batch with any leading axes.
+            preference: Non-negative weights on the task's own units, one for each objective. It
+                may have leading axes too, which broadcast against the observations'.
+        """
+        preference = _arrays(preference)
+        if preference.shape[-1:] != (len(self.objectives),):
+            raise InputError(
+                f"a preference needs a weight for each of {self.objectives}, "
+                f"got the shape {preference.shape}"
+            )
+        if not isinstance(preference, jax.core.Tracer):
+            weights = np.asarray(preference)
+            if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any(-1).all()):
+                raise InputError(f"weights must be finite, non-negative and not all zero, got {weights}")
+        return _act(self, _arrays(observation), preference)
+
+    def point(self, index: int | Array) -> Callable[[Any], Array]:
+        """Returns the policy behind row `index` of the front, as a function of observations."""
+        if not any(isinstance(x, jax.core.Tracer) for x in (index, self.valid)):
+            points = len(self.front.returns)
+            if not -points <= operator.index(index) < points:
+                raise IndexError(f"point {index} is not on this front of {points} points")
+        row = index % self.valid.sum()
+        policy = jax.tree.map(lambda x: x[row], self.stack)
+        return lambda observation: _act_alone(self.actor, policy, _arrays(observation))
+
+    def select(self, maximize: str, at_least: Mapping[str, float] | None = None) -> int:
+        """Returns the row that is best in one objective, among those that meet the given floors."""
+        floors = at_least or {}
+        for name in (maximize, *floors):
+            require_known("objective", name, self.objectives)
+        columns = dict(zip(self.objectives, self.front.returns.T, strict=True))
+        allowed = np.ones(len(columns[maximize]), bool)
+        for name, floor in floors.items():
+            allowed &= columns[name] >= floor
+        if not allowed.any():
+            best = ", ".join(f"{name} {columns[name].max():.6g}" for name in floors)
+            raise InputError(f"no point has at least {dict(floors)}; the best reach {best}")
+        return int(np.where(allowed, columns[maximize], -np.inf).argmax())
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _act_alone(actor: Actor, policy: PyTree, observation: PyTree) -> Array:
+    return actor.act(policy, actor.features(observation))
+
+
+@jax.jit
+def _act(self: Policy, observation: PyTree, preference: Array) -> Array:
+    def act_on(features: Array, preference: Array) -> Array:
+        utilities = (self.rows.returns * preference).sum(axis=-1)
+        row = jnp.where(self.valid, utilities, -jnp.inf).argmax()
+        return self.actor.act(jax.tree.map(lambda x: x[row], self.stack), features)
+
+    features = self.actor.features(observation)
+    if preference.ndim == 1:
+        return act_on(features, preference)
+    try:
+        batch = jnp.broadcast_shapes(features.shape[:-1], preference.shape[:-1])
+    except ValueError:
+        raise InputError(
+            f"a batch of {features.shape[:-1]} observations does not match one of "
+            f"{preference.shape[:-1]} preferences"
+        ) from None
+    pairs = [
+        jnp.broadcast_to(x, (*batch, x.shape[-1])).reshape(-1, x.shape[-1])
+        for x in (features, preference)
+    ]
+    actions = jax.lax.map(lambda pair: act_on(*pair), pairs, batch_size=_CHUNK)
+    return actions.reshape(batch + actions.shape[1:])
+
+
+def _arrays(value: Any) -> Any:
+    """Lets lists and numbers stand for arrays, which `jax.jit` would take for pytrees."""
+    if isinstance(value, Mapping):
+        return {name: _arrays(part) for name, part in value.items()}
+    return value if isinstance(value, np.ndarray | jax.Array) else jnp.asarray(value)

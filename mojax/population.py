@@ -1,0 +1,94 @@
+"""The two extension points: a learner trains one member, and an operator compares them all."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from mojax.networks import Actor
+from mojax.types import Environment, Key, PyTree, Spec
+
+Shared = Mapping[str, PyTree]
+
+
+class Member(struct.PyTreeNode):
+    """One agent in training. With a leading axis on every leaf, a whole population.
+
+    Attributes:
+        agent: What assimilation copies: parameters, optimiser state and normalisers.
+        worker: What stays when it does, such as environment states.
+        preference: Its fixed place on the simplex: the part of the front that it is there for.
+        weights: What it trains with now. They start at `preference`, and operators may move them.
+    """
+
+    agent: PyTree
+    worker: PyTree
+    preference: Float[Array, "objectives"]
+    weights: Float[Array, "objectives"]
+
+
+class Population(struct.PyTreeNode):
+    """What operators work on between generations.
+
+    Attributes:
+        members: All members, stacked.
+        returns: Each member's latest selection returns. NaN if it has none or they failed.
+        parents: Whose agent each member took since it last trained: its own index if nobody's.
+        shared: Arrays by name, which operators write and every member's learner may read.
+    """
+
+    members: Member
+    returns: Float[Array, "members objectives"]
+    parents: Int[Array, "members"]
+    shared: Shared
+
+
+class Context(struct.PyTreeNode):
+    """What operators may read besides the population.
+
+    Attributes:
+        generation: How many generations have finished.
+        schedule: How many generations schedules are laid out over.
+        front: The selection returns of the archive's policies.
+        valid: Which rows of `front` are in use.
+    """
+
+    generation: Int[Array, ""]
+    schedule: int = struct.field(pytree_node=False)
+    front: Float[Array, "capacity objectives"]
+    valid: Bool[Array, "capacity"]
+
+
+class Learner(Protocol):
+    """A pytree of settings that trains one member. The trainer maps it over the population."""
+
+    @property
+    def iteration_steps(self) -> int:
+        """How many environment steps one call of `step` takes."""
+
+    def actor(self, spec: Spec) -> Actor:
+        """Describes the policies that it trains."""
+
+    def init(self, key: Key, env: Environment) -> tuple[PyTree, PyTree]:
+        """Returns a new member's agent and worker."""
+
+    def step(
+        self, key: Key, env: Environment, member: Member, shared: Shared, progress: Array
+    ) -> tuple[Member, dict[str, Array]]:
+        """Runs one iteration, and returns scalar metrics. `progress` goes from 0 to 1."""
+
+    def policy(self, agent: PyTree) -> PyTree:
+        """Returns the part of an agent that the actor needs."""
+
+
+class Operator(Protocol):
+    """A pytree of settings that changes the population before each generation. Operators chain."""
+
+    def init(self, population: Population) -> tuple[PyTree, Population]:
+        """Returns its own state, and the population with any `shared` entries that it keeps."""
+
+    def step(
+        self, key: Key, state: PyTree, population: Population, context: Context
+    ) -> tuple[PyTree, Population]:
+        """Returns its next state and the changed population."""

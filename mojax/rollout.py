@@ -1,0 +1,156 @@
+"""Stepping environments: time limits, resets, collecting experience and evaluating policies."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from mojax.types import Environment, Key, PyTree, Timestep
+
+
+class Slots(NamedTuple):
+    """A batch of environments, each in the middle of an episode."""
+
+    state: PyTree
+    features: Float[Array, "envs features"]
+    clock: Int[Array, "envs"]
+
+
+class Transitions(NamedTuple):
+    """Experience, time first. All of it is finite.
+
+    A step that went non-finite is marked `failed`. It stands as a time limit with no reward and no
+    movement, and its environment starts afresh.
+    """
+
+    features: Float[Array, "time envs features"]
+    extras: PyTree
+    reward: Float[Array, "time envs objectives"]
+    next_features: Float[Array, "time envs features"]
+    terminated: Bool[Array, "time envs"]
+    done: Bool[Array, "time envs"]
+    failed: Bool[Array, "time envs"]
+
+
+class Episodes(NamedTuple):
+    """Totals of whole episodes. One that went non-finite is `failed`, and counts up to there."""
+
+    returns: Float[Array, "episodes objectives"]
+    info: dict[str, Float[Array, "episodes"]]
+    failed: Bool[Array, "episodes"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rollout:
+    """Steps batches of `env`, and shows observations to agents as `features(observation)`."""
+
+    env: Environment
+    features: Callable[[PyTree], Array]
+
+    def start(self, key: Key, count: int, *, stagger: bool = False) -> Slots:
+        """Starts `count` episodes.
+
+        With `stagger` their time limits come at different steps, so that every batch of experience
+        holds all phases of an episode.
+        """
+        state, observation = jax.vmap(self.env.reset)(jax.random.split(key, count))
+        spacing = self.env.spec.horizon / count if stagger else 0
+        clock = (jnp.arange(count) * spacing).astype("int32")
+        return Slots(_strongly_typed(state), self.features(observation), clock)
+
+    def collect(
+        self,
+        key: Key,
+        slots: Slots,
+        behave: Callable[[Array, PyTree], tuple[Array, PyTree]],
+        noise: Float[Array, "time envs ..."],
+    ) -> tuple[Slots, Transitions]:
+        """Takes a step for each row of `noise`, and starts a new episode wherever one ends.
+
+        Args:
+            key: Randomness for the environments.
+            slots: Where to carry on from.
+            behave: Maps features and a row of noise to actions, and to extras worth keeping.
+            noise: The behaviour's randomness.
+        """
+        length, count = noise.shape[:2]
+        reset_key, step_key = jax.random.split(key)
+        # Under vmap a reset would be paid on every step, so start states come from a pool that is
+        # drawn once. No slot sees an entry twice, and no two slots see one at the same time.
+        stride = math.ceil(length / min(count, self.env.spec.horizon))
+        pool = self.start(reset_key, count * stride)
+
+        def advance(slots: Slots, inputs: PyTree) -> tuple[Slots, Transitions]:
+            time, keys, noise = inputs
+            before = jnp.where(jnp.isfinite(slots.features), slots.features, 0)
+            action, extras = behave(before, noise)
+            after, step, failed = self._step(keys, slots, action)
+            terminated = step.terminated & ~failed
+            done = terminated | failed | (after.clock >= self.env.spec.horizon)
+            reached = _where(failed, before, after.features)
+            fresh = (time + stride * jnp.arange(count)) % (count * stride)
+            slots = _where(done, jax.tree.map(lambda x: x[fresh], pool), after)
+            return slots, Transitions(before, extras, step.reward, reached, terminated, done, failed)
+
+        keys = jax.random.split(step_key, (length, count))
+        return jax.lax.scan(advance, slots, (jnp.arange(length), keys, noise))
+
+    def evaluate(
+        self,
+        key: Key,
+        slots: Slots,
+        act: Callable[[Array], Array],
+        discount: float,
+        wanted: Bool[Array, ""] | bool = True,
+    ) -> Episodes:
+        """Plays each of the fresh `slots` to its end. If not `wanted`, returns zeros at no cost."""
+        count = len(slots.clock)
+
+        def play(time: Array, slots: Slots) -> tuple[Slots, Episodes, Array]:
+            keys = jax.random.split(jax.random.fold_in(key, time), count)
+            slots, step, failed = self._step(keys, slots, act(slots.features))
+            info = {"episode_length": jnp.ones(count, "float32"), **step.info}
+            reward = jnp.float32(discount) ** time * step.reward
+            return slots, Episodes(reward, info, failed), step.terminated | failed
+
+        def advance(carry: PyTree) -> PyTree:
+            time, running, slots, totals = carry
+            slots, gains, ended = play(time, slots)
+            totals = _where(running, jax.tree.map(jnp.add, totals, gains), totals)
+            return time + 1, running & ~ended, slots, totals
+
+        def unfinished(carry: PyTree) -> Array:
+            time, running, *_ = carry
+            return (time < self.env.spec.horizon) & running.any()
+
+        time = jnp.int32(0)
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(play, time, slots)[1])
+        return jax.lax.while_loop(unfinished, advance, (time, jnp.full(count, wanted), slots, zeros))[-1]
+
+    def _step(self, keys: Key, slots: Slots, action: Array) -> tuple[Slots, PyTree, Array]:
+        """Steps every slot. Also says which went non-finite; their reward and info are zero."""
+        state, step = jax.vmap(self.env.step)(keys, slots.state, action)
+        features = self.features(step.observation)
+        reward = jnp.asarray(step.reward, "float32")
+        info = {name: jnp.asarray(figure, "float32") for name, figure in step.info.items()}
+        numbers = [features, reward, action.reshape(len(reward), -1).astype("float32")]
+        failed = ~jnp.isfinite(jnp.concatenate(numbers, axis=-1)).all(axis=-1)
+        reward, info = _where(failed, jax.tree.map(jnp.zeros_like, (reward, info)), (reward, info))
+        step = Timestep(features, reward, jnp.asarray(step.terminated, bool), info)
+        return Slots(_strongly_typed(state), features, slots.clock + 1), step, failed
+
+
+def _where(mask: Bool[Array, "envs"], chosen: PyTree, otherwise: PyTree) -> PyTree:
+    """Chooses between two pytrees along their first axis."""
+    return jax.tree.map(
+        lambda a, b: jnp.where(mask.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, otherwise
+    )
+
+
+def _strongly_typed(state: PyTree) -> PyTree:
+    """Where `reset` and `step` disagree on weak types, JAX would trace and compile twice."""
+    return jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, state)

@@ -1,0 +1,259 @@
+"""The training loop: a pure function from settings and a key to a Pareto front."""
+
+import enum
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from mojax import pareto, preferences
+from mojax.archive import Archive
+from mojax.evaluation import Evaluations, Evaluator, final_front
+from mojax.policy import Policy
+from mojax.population import Context, Learner, Member, Operator, Population
+from mojax.settings import setting
+from mojax.sharding import map_members, place, population_mesh
+from mojax.types import Key, PyTree, Task
+
+Metrics = dict[str, Array]
+_jit = functools.partial(jax.jit, static_argnames="mesh")
+
+
+class _Stream(enum.IntEnum):
+    """The independent random streams of a run."""
+
+    INIT, GENERATIONS, SELECTION, FINAL = range(4)
+
+
+class RunState(struct.PyTreeNode):
+    """Everything that changes during a run.
+
+    Attributes:
+        seed: The data of the run's key. Each generation folds its own number into it, so the random
+            stream does not depend on how the run is driven.
+        generation: How many generations have finished.
+        population: The members.
+        operators: Each operator's own state.
+        archive: The best policies so far.
+    """
+
+    seed: UInt32[Array, "2"]
+    generation: Int[Array, ""]
+    population: Population
+    operators: tuple[PyTree, ...]
+    archive: Archive
+
+    def key(self, stream: _Stream) -> Key:
+        return _key(self.seed, stream)
+
+
+class Result(struct.PyTreeNode):
+    """A finished run.
+
+    Attributes:
+        policy: The front, ready to act.
+        evaluations: Every policy that was considered for it.
+        metrics: What `Trainer.step` returned, stacked over generations.
+        trainer: The settings.
+        seed: The data of the run's key.
+        generation: How many generations were run.
+    """
+
+    policy: Policy
+    evaluations: Evaluations
+    metrics: Metrics
+    trainer: "Trainer"
+    seed: UInt32[Array, "2"]
+    generation: Int[Array, ""]
+
+    @property
+    def returns(self) -> Float[Array, "capacity objectives"]:
+        """The front's returns, then rows of zeros."""
+        return jnp.asarray(self.policy.rows.returns)
+
+    @property
+    def valid(self) -> Bool[Array, "capacity"]:
+        """Which rows of `returns` are the front."""
+        return self.policy.valid
+
+
+class Trainer(struct.PyTreeNode):
+    """A method and a task, as a pytree of settings. `mojax.make` builds one.
+
+    A generation applies the operators, trains every member for `iterations`, evaluates them and
+    updates the archive. `init`, `step` and `finish` are compiled. They split the population over
+    the devices of `mesh`, by default all that are present.
+    """
+
+    env: Task = struct.field(pytree_node=False)
+    learner: Learner
+    operators: tuple[Operator, ...] = ()
+    method: str = struct.field(pytree_node=False, default="custom")
+    preset: str = struct.field(pytree_node=False, default="default")
+    steps: int = setting(30_000_000, "environment steps over the whole population", "[1, inf)", static=True)
+    schedule_steps: int = setting(0, "steps that decays and transfers are laid out over", "[1, inf)", static=True)
+    members: int = setting(16, "size of the population", "[1, 4096]", static=True)
+    iterations: int = setting(0, "learner iterations per generation", "[1, inf)", static=True)
+    archive_size: int = setting(64, "earlier policies kept for the front", "[0, 4096]", static=True)
+    selection_episodes: int = setting(0, "episodes per member and generation that guide training", "[1, inf)", static=True)
+    monitor_episodes: int = setting(0, "episodes per member and generation for the curves", "[1, inf)", static=True)
+    final_episodes: int = setting(0, "episodes per policy to choose the front, and again to report it", "[2, inf)", static=True)
+    return_discount: float = setting(1.0, "discount of reported returns", "(0, 1]", static=True)
+    reference_point: tuple[float, ...] = setting((), "where hypervolume is measured from", static=True)
+
+    @property
+    def generation_steps(self) -> int:
+        """The steps that one generation costs. Selection episodes count at their full horizon."""
+        selection = self.selection_episodes * self.env.spec.horizon
+        return self.members * (self.iterations * self.learner.iteration_steps + selection)
+
+    @property
+    def generations(self) -> int:
+        """How many whole generations fit in `steps`."""
+        return self.steps // self.generation_steps
+
+    @_jit
+    def init(self, key: Key, mesh: Mesh | None = None) -> RunState:
+        """Returns the state of a run that has not trained yet."""
+        mesh, seed = population_mesh(mesh), jax.random.key_data(key)[-2:]
+        keys = jax.random.split(_key(seed, _Stream.INIT), self.members)
+        agent, worker = map_members(
+            lambda key, learner: learner.init(key, self.env), keys, self.learner, mesh, self.learner.environments
+        )
+        aims = preferences.spread(self.members, len(self.env.spec.objectives))
+        preference = jnp.asarray(aims, "float32")
+        population = Population(
+            members=Member(agent, worker, preference, weights=preference),
+            returns=jnp.full_like(preference, jnp.nan),
+            parents=jnp.arange(self.members, dtype="int32"),
+            shared={},
+        )
+        states = []
+        for operator in self.operators:
+            state, population = operator.init(population)
+            states.append(state)
+        generation = jnp.int32(0)
+        archive = self._rows(population, generation).empty(self.archive_size)
+        return _placed(RunState(seed, generation, population, tuple(states), archive), mesh)
+
+    @_jit
+    def step(self, state: RunState, mesh: Mesh | None = None) -> tuple[RunState, Metrics]:
+        """Runs one generation, and returns the new state and the generation's metrics."""
+        mesh, generation = population_mesh(mesh), state.generation + 1
+        key = jax.random.fold_in(state.key(_Stream.GENERATIONS), state.generation)
+        operate_key, learn_key = jax.random.split(key)
+        operators, population = self._operate(operate_key, state)
+        members, metrics = self._learn(learn_key, population, state.generation, mesh)
+
+        # The same episodes serve every generation, so that old and new returns can be compared.
+        selected, monitored = self._evaluator(mesh).score(
+            state.key(_Stream.SELECTION),
+            self.learner.policy(members.agent),
+            (self.selection_episodes, self.monitor_episodes),
+        )
+        returns = jnp.where(selected.valid[:, None], selected.returns, jnp.nan)
+        population = population.replace(members=members, returns=returns)
+        rows = self._rows(population, generation).replace(monitored=monitored.returns)
+        candidates = rows.join(state.archive)
+
+        shown = candidates.best(self.archive_size or self.members)
+        archive = shown if self.archive_size else state.archive
+        metrics |= {
+            "returns": selected.returns,
+            "evaluated": selected.valid,
+            "parents": population.parents,
+            "weights": members.weights,
+            "front": shown.monitored,
+            "front_valid": shown.valid,
+        }
+        return _placed(RunState(state.seed, generation, population, operators, archive), mesh), metrics
+
+    @_jit
+    def finish(self, state: RunState, metrics: Metrics | None = None, mesh: Mesh | None = None) -> Result:
+        """Chooses and scores the front from the members and the archive. `metrics` are passed on."""
+        older = state.archive.valid & (state.archive.generation < state.generation)
+        members = self._rows(state.population, state.generation)
+        candidates = members.replace(valid=jnp.ones(self.members, bool)).join(state.archive.replace(valid=older))
+        policy, evaluations = final_front(
+            state.key(_Stream.FINAL),
+            self._evaluator(population_mesh(mesh)),
+            candidates,
+            state.population.members.preference,
+            self.final_episodes,
+        )
+        return Result(policy, evaluations, metrics or {}, self, state.seed, state.generation)
+
+    @property
+    def _schedule(self) -> int:
+        return max(1, self.schedule_steps // self.generation_steps)
+
+    def _operate(self, key: Key, state: RunState) -> tuple[tuple[PyTree, ...], Population]:
+        population = state.population.replace(parents=jnp.arange(self.members, dtype="int32"))
+        known = self._rows(population, state.generation).join(state.archive)
+        context = Context(state.generation, self._schedule, known.returns, pareto.front(known.returns, known.valid))
+        states = []
+        for index, (operator, own) in enumerate(zip(self.operators, state.operators, strict=True)):
+            own, population = operator.step(jax.random.fold_in(key, index), own, population, context)
+            states.append(own)
+        return tuple(states), population
+
+    def _learn(self, key: Key, population: Population, generation: Array, mesh: Mesh) -> tuple[Member, Metrics]:
+        fractions = jnp.arange(self.iterations, dtype="float32") / self.iterations
+        progress = jnp.minimum((generation + fractions) / self._schedule, 1)
+
+        def learn(own: tuple[Member, Key], common: Any) -> tuple[Member, Metrics]:
+            (member, keys), (learner, shared, progress) = own, common
+
+            def iterate(member: Member, now: tuple[Key, Array]) -> tuple[Member, Metrics]:
+                return learner.step(now[0], self.env, member, shared, now[1])
+
+            member, metrics = jax.lax.scan(iterate, member, (keys, progress))
+            return member, jax.tree.map(jnp.mean, metrics)
+
+        own = population.members, jax.random.split(key, (self.members, self.iterations))
+        common = self.learner, population.shared, progress
+        return map_members(learn, own, common, mesh, self.learner.environments)
+
+    def _rows(self, population: Population, generation: Array) -> Archive:
+        """The members as they are now, in the archive's form."""
+        returns = jnp.nan_to_num(population.returns)
+        return Archive(
+            policy=self.learner.policy(population.members.agent),
+            member=jnp.arange(self.members, dtype="int32"),
+            generation=jnp.full(self.members, generation),
+            returns=returns,
+            monitored=returns,
+            valid=jnp.isfinite(population.returns).all(axis=-1),
+        )
+
+    def _evaluator(self, mesh: Mesh) -> Evaluator:
+        return Evaluator(self.env, self.learner.actor(self.env.spec), self.return_discount, mesh)
+
+
+@_jit
+def train(trainer: Trainer, key: Key, mesh: Mesh | None = None) -> Result:
+    """Trains a population and returns its Pareto front, as one pure, compiled program.
+
+    Args:
+        trainer: From `mojax.make`. Its floating-point settings can be mapped over with `jax.vmap`.
+        key: The run's only source of randomness.
+        mesh: The devices to split the population over. By default, all that are present.
+    """
+    state = trainer.init(key, mesh)
+    state, metrics = jax.lax.scan(lambda state, _: trainer.step(state, mesh), state, length=trainer.generations)
+    return trainer.finish(state, metrics, mesh)
+
+
+def _key(seed: Array, stream: _Stream) -> Key:
+    return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), stream)
+
+
+def _placed(state: RunState, mesh: Mesh) -> RunState:
+    """Gives the state the same layout after every call, so that `step` compiles once."""
+    members = place(state.population.members, mesh, len(state.population.parents))
+    rest = place(state.replace(population=state.population.replace(members=None)), mesh)
+    return rest.replace(population=rest.population.replace(members=members))
