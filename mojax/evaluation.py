@@ -16,8 +16,8 @@ from mojax.archive import Archive
 from mojax.networks import Actor
 from mojax.policy import Front, Policy
 from mojax.rollout import Episodes, Rollout
-from mojax.sharding import map_members
-from mojax.types import Environment, Key, PyTree
+from mojax.sharding import map_members, population_mesh
+from mojax.types import Environment, InputError, Key, PyTree, Task
 
 
 class Scores(struct.PyTreeNode):
@@ -65,7 +65,10 @@ class Evaluator:
 
         Every policy faces the same start states and the same chance events.
         """
-        rollout, (start_key, play_key) = Rollout(self.env, self.actor.features), jax.random.split(key)
+        rollout, (start_key, play_key) = (
+            Rollout(self.env, self.actor.features),
+            jax.random.split(key),
+        )
         used = jnp.broadcast_to(used, len(jax.tree.leaves(policies)[0]))
 
         def play(own: PyTree, common: PyTree) -> Episodes:
@@ -78,6 +81,39 @@ class Evaluator:
         return [_summarize(episodes, slice(*edges[i : i + 2]), used) for i in range(len(batches))]
 
 
+@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
+def _evaluate(
+    key: Key, policy: Policy, env: Task, episodes: int, discount: float, mesh: Mesh
+) -> Scores:
+    evaluator = Evaluator(env, policy.actor, discount, mesh)
+    return evaluator.score(key, policy.stack, [episodes], policy.valid)[0]
+
+
+def evaluate(
+    key: Key,
+    policy: Policy,
+    env: Environment,
+    episodes: int = 100,
+    *,
+    return_discount: float | None = None,
+    mesh: Mesh | None = None,
+) -> Scores:
+    """Scores each point of a front on the same fresh episodes.
+
+    The rows are those of `policy.valid`. The discount is by default the task's own.
+    """
+    spec = env.spec
+    if (spec.objectives, spec.action_space) != (policy.objectives, policy.actor.action_space):
+        raise InputError(
+            f"the policy was trained with other objectives or actions than {spec.name}'s"
+        )
+    if episodes < 1:
+        raise InputError(f"episodes must be at least 1, got {episodes}")
+    discount = spec.return_discount if return_discount is None else return_discount
+    task = Task(spec, env.reset, env.step)
+    return _evaluate(key, policy, task, episodes, discount, population_mesh(mesh))
+
+
 def final_front(
     key: Key, evaluator: Evaluator, candidates: Archive, preferences: Array, episodes: int
 ) -> tuple[Policy, Evaluations]:
@@ -86,7 +122,9 @@ def final_front(
     Filtering noisy returns and reporting the same numbers would inflate hypervolume. Points that
     turn out dominated on the second batch are left out as well, which changes no indicator's best.
     """
-    choosing, scores = evaluator.score(key, candidates.policy, (episodes, episodes), candidates.valid)
+    choosing, scores = evaluator.score(
+        key, candidates.policy, (episodes, episodes), candidates.valid
+    )
     chosen = pareto.front(choosing.returns, choosing.valid & scores.valid)
     chosen = pareto.front(scores.returns, chosen)
     order = jnp.argsort(jnp.where(chosen, scores.returns[:, 0], jnp.inf))

@@ -1,19 +1,19 @@
 """The methods by name, and `make`, which fits one to a task and a budget."""
 
 import dataclasses
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from mojax import settings
+from mojax import budget, settings
 from mojax.algorithms import vmpo
 from mojax.algorithms.on_policy import OnPolicy
+from mojax.checks import check_env
 from mojax.networks import Network
 from mojax.operators.assimilation import Assimilation
 from mojax.operators.steering import Steering
 from mojax.population import Learner, Operator
 from mojax.training import Trainer
-from mojax.types import Environment, InputError, Task
+from mojax.types import Environment, InputError, Task, require_known
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +30,11 @@ class Recipe:
     operators: tuple[Operator, ...] = ()
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
+    def fields(self) -> list[dataclasses.Field]:
+        """Returns the declarations of its settings, the trainer's included."""
+        blank = Trainer(None, self.learner, self.operators)  # type: ignore[arg-type]
+        return [field for field, _ in settings.declared(blank)]
+
 
 @dataclasses.dataclass(frozen=True)
 class Method:
@@ -42,8 +47,17 @@ class Method:
 _DEFAULT = OnPolicy(vmpo.Scalarized())
 _LITERAL = OnPolicy(vmpo.Literal())
 # From Table 1 and Section 4 of Kim, Park and Ahn (2022). The batch of 256 is one minibatch.
-_PUBLISHED = {"members": 51, "learning_rate": 1e-4, "discount": 0.99, "trace_decay": 0.99, "environments": 16, "rollout_length": 64, "minibatches": 4,
-              "learning_rate_decay": 0.0, "archive_size": 0}
+_PUBLISHED = {
+    "members": 51,
+    "learning_rate": 1e-4,
+    "discount": 0.99,
+    "trace_decay": 0.99,
+    "environments": 16,
+    "rollout_length": 64,
+    "minibatches": 4,
+    "learning_rate_decay": 0.0,
+    "archive_size": 0,
+}
 
 METHODS = {
     "assimilation": Method(
@@ -60,20 +74,51 @@ METHODS = {
 }
 
 
-def make(method, env, *, preset="default", network=None, **chosen):
-    recipe = METHODS[method].presets[preset]
-    spec = env.spec
-    trainer = Trainer(Task(spec, env.reset, env.step), recipe.learner, recipe.operators, method, preset)
-    given = {"return_discount": spec.return_discount, "reference_point": spec.reference_point or (), **recipe.settings, **chosen}
-    gens = given.pop("gens", 48)
-    trainer = settings.override(trainer, given)
-    def fit(**fitted):
-        return settings.override(trainer, {k: v for k, v in fitted.items() if k not in given})
-    d = len(spec.objectives)
-    trainer = fit(schedule_steps=trainer.steps, members=16 if d <= 2 else 36, discount=min(trainer.return_discount, 0.995))
-    each = trainer.schedule_steps // trainer.members
-    generations = max(1, min(gens, each // (8 * spec.horizon)))
-    trainer = fit(selection_episodes=min(64, max(1, each // generations // (12 * spec.horizon))))
-    learning = each // generations - trainer.selection_episodes * spec.horizon
-    return fit(iterations=max(1, learning // trainer.learner.iteration_steps), monitor_episodes=max(1, trainer.selection_episodes // 2),
-       final_episodes=min(256, max(8, trainer.steps // (16 * spec.horizon * (trainer.members + trainer.archive_size)))))
+def make(
+    method: str | Recipe,
+    env: Environment,
+    *,
+    preset: str = "default",
+    network: Network | None = None,
+    **chosen: Any,
+) -> Trainer:
+    """Returns a trainer for a task, with every setting checked and resolved.
+
+    Args:
+        method: A name from `mojax list`, or a `Recipe` with your own learner or operators.
+        env: The task.
+        preset: "default", or "paper" for the method as published.
+        network: A Flax module from [batch, features] to [batch, hidden]. The actor and the critic
+            each get their own copy, under a linear head.
+        **chosen: Settings, such as `steps` or `learning_rate`. Those that neither you nor the
+            preset give are fitted to the task and to `steps`.
+    """
+    recipe = recipe_for(method, preset)
+    check_env(env)
+    learner = recipe.learner
+    if network is not None:
+        if unused := sorted(chosen.keys() & {"hidden_sizes", "activation"}):
+            raise InputError(f"{unused[0]} has no effect on a network of your own")
+        learner = dataclasses.replace(learner, network=network)  # type: ignore[type-var]
+    spec, name = env.spec, method if isinstance(method, str) else "custom"
+    trainer = Trainer(Task(spec, env.reset, env.step), learner, recipe.operators, name, preset)
+    given = {
+        "return_discount": spec.return_discount,
+        "reference_point": spec.reference_point or (),
+        **recipe.settings,
+        **chosen,
+    }
+    trainer = budget.fit(settings.override(trainer, given), keep=given.keys())
+    trainer.check()
+    return trainer
+
+
+def recipe_for(method: str | Recipe, preset: str) -> Recipe:
+    """Looks up a method's preset."""
+    if isinstance(method, Recipe):
+        presets: Mapping[str, Recipe] = {"default": method}
+    else:
+        require_known("method", method, METHODS)
+        presets = METHODS[method].presets
+    require_known("preset", preset, presets)
+    return presets[preset]

@@ -12,8 +12,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from mojax.networks import Actor
-from mojax.settings import require_known
-from mojax.types import InputError, PyTree
+from mojax.types import InputError, PyTree, require_known
 
 _CHUNK = 256  # rows that gather their own copy of a policy at a time
 
@@ -49,7 +48,9 @@ class Policy(struct.PyTreeNode):
     def front(self) -> Front:
         """The valid rows, as NumPy arrays."""
         if self.valid.ndim != 1:
-            raise InputError("this is a batch of runs; take one with jax.tree.map(lambda x: x[i], ...)")
+            raise InputError(
+                "this is a batch of runs; take one with jax.tree.map(lambda x: x[i], ...)"
+            )
         return Front(*(np.asarray(column)[np.asarray(self.valid)] for column in self.rows))
 
     def act(self, observation: Any, preference: Any) -> Array:
@@ -69,7 +70,9 @@ class Policy(struct.PyTreeNode):
         if not isinstance(preference, jax.core.Tracer):
             weights = np.asarray(preference)
             if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any(-1).all()):
-                raise InputError(f"weights must be finite, non-negative and not all zero, got {weights}")
+                raise InputError(
+                    f"weights must be finite, non-negative and not all zero, got {weights}"
+                )
         return _act(self, _arrays(observation), preference)
 
     def point(self, index: int | Array) -> Callable[[Any], Array]:

@@ -1,7 +1,7 @@
 """The two extension points: a learner trains one member, and an operator compares them all."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
@@ -66,6 +66,16 @@ class Learner(Protocol):
     @property
     def iteration_steps(self) -> int:
         """How many environment steps one call of `step` takes."""
+
+    @property
+    def environments(self) -> int:
+        """How many environments a member steps side by side."""
+
+    def fitted(self, steps: int, return_discount: float) -> Mapping[str, Any]:
+        """Suggests values of its own settings for a member that will take `steps` steps."""
+
+    def check(self) -> None:
+        """Raises `InputError` if its settings do not go together."""
 
     def actor(self, spec: Spec) -> Actor:
         """Describes the policies that it trains."""

@@ -94,7 +94,9 @@ class Rollout:
             reached = _where(failed, before, after.features)
             fresh = (time + stride * jnp.arange(count)) % (count * stride)
             slots = _where(done, jax.tree.map(lambda x: x[fresh], pool), after)
-            return slots, Transitions(before, extras, step.reward, reached, terminated, done, failed)
+            return slots, Transitions(
+                before, extras, step.reward, reached, terminated, done, failed
+            )
 
         keys = jax.random.split(step_key, (length, count))
         return jax.lax.scan(advance, slots, (jnp.arange(length), keys, noise))
@@ -129,7 +131,9 @@ class Rollout:
 
         time = jnp.int32(0)
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(play, time, slots)[1])
-        return jax.lax.while_loop(unfinished, advance, (time, jnp.full(count, wanted), slots, zeros))[-1]
+        return jax.lax.while_loop(
+            unfinished, advance, (time, jnp.full(count, wanted), slots, zeros)
+        )[-1]
 
     def _step(self, keys: Key, slots: Slots, action: Array) -> tuple[Slots, PyTree, Array]:
         """Steps every slot. Also says which went non-finite; their reward and info are zero."""

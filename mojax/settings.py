@@ -5,23 +5,24 @@ command-line flags and the keys of `config.toml` all come from these declaration
 """
 
 import dataclasses
-import difflib
 import math
 import numbers
 import typing
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
 import jax
 import numpy as np
 from flax import struct
 
-from mojax.types import InputError
+from mojax.types import InputError, require_known
 
 Tree = TypeVar("Tree")
 
 
-def setting(default: Any, description: str, within: str = "(-inf, inf)", *, static: bool = False) -> Any:
+def setting(
+    default: Any, description: str, within: str = "(-inf, inf)", *, static: bool = False
+) -> Any:
     """Declares a field of a `flax.struct` dataclass as a setting.
 
     Args:
@@ -75,15 +76,6 @@ def override(tree: Tree, changes: Mapping[str, Any]) -> Tree:
         return dataclasses.replace(node, **updates)
 
     return visit(tree)
-
-
-def require_known(kind: str, name: Any, known: Iterable[str]) -> None:
-    """Refuses a name that is not among `known`, and suggests the nearest."""
-    known = list(known)
-    if name not in known:
-        nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
-        hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
-        raise InputError(f"unknown {kind} {name!r}; {hint}")
 
 
 def _checked(field: dataclasses.Field, kind: Any, value: Any) -> Any:

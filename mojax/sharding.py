@@ -12,7 +12,7 @@ from mojax.types import PyTree
 
 # A CPU core is fastest when what it works on fits its cache, so it takes its members a few at a
 # time: as many as step this many environments between them.
-_CPU_ENVIRONMENTS = int(__import__("os").environ.get("CE", 32))
+_CPU_ENVIRONMENTS = 32
 
 
 def population_mesh(mesh: Mesh | None = None) -> Mesh:

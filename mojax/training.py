@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, UInt32
@@ -17,7 +18,7 @@ from mojax.policy import Policy
 from mojax.population import Context, Learner, Member, Operator, Population
 from mojax.settings import setting
 from mojax.sharding import map_members, place, population_mesh
-from mojax.types import Key, PyTree, Task
+from mojax.types import InputError, Key, PyTree, Task
 
 Metrics = dict[str, Array]
 _jit = functools.partial(jax.jit, static_argnames="mesh")
@@ -94,16 +95,31 @@ class Trainer(struct.PyTreeNode):
     operators: tuple[Operator, ...] = ()
     method: str = struct.field(pytree_node=False, default="custom")
     preset: str = struct.field(pytree_node=False, default="default")
-    steps: int = setting(30_000_000, "environment steps over the whole population", "[1, inf)", static=True)
-    schedule_steps: int = setting(0, "steps that decays and transfers are laid out over", "[1, inf)", static=True)
+    steps: int = setting(
+        30_000_000, "environment steps over the whole population", "[1, inf)", static=True
+    )
+    schedule_steps: int = setting(
+        0, "steps that decays and transfers are laid out over", "[1, inf)", static=True
+    )
     members: int = setting(16, "size of the population", "[1, 4096]", static=True)
     iterations: int = setting(0, "learner iterations per generation", "[1, inf)", static=True)
     archive_size: int = setting(64, "earlier policies kept for the front", "[0, 4096]", static=True)
-    selection_episodes: int = setting(0, "episodes per member and generation that guide training", "[1, inf)", static=True)
-    monitor_episodes: int = setting(0, "episodes per member and generation for the curves", "[1, inf)", static=True)
-    final_episodes: int = setting(0, "episodes per policy to choose the front, and again to report it", "[2, inf)", static=True)
+    selection_episodes: int = setting(
+        0, "episodes per member and generation that guide training", "[1, inf)", static=True
+    )
+    monitor_episodes: int = setting(
+        0, "episodes per member and generation for the curves", "[1, inf)", static=True
+    )
+    final_episodes: int = setting(
+        0,
+        "episodes per policy to choose the front, and again to report it",
+        "[2, inf)",
+        static=True,
+    )
     return_discount: float = setting(1.0, "discount of reported returns", "(0, 1]", static=True)
-    reference_point: tuple[float, ...] = setting((), "where hypervolume is measured from", static=True)
+    reference_point: tuple[float, ...] = setting(
+        (), "where hypervolume is measured from", static=True
+    )
 
     @property
     def generation_steps(self) -> int:
@@ -116,13 +132,38 @@ class Trainer(struct.PyTreeNode):
         """How many whole generations fit in `steps`."""
         return self.steps // self.generation_steps
 
+    def exact_front(self) -> np.ndarray | None:
+        """Returns the true front, if the task knows it at this `return_discount`."""
+        spec = self.env.spec
+        known = self.return_discount == spec.return_discount
+        return spec.exact_front() if known and spec.exact_front else None
+
+    def check(self) -> None:
+        """Refuses settings that do not go together."""
+        objectives = self.env.spec.objectives
+        if len(self.reference_point) not in (0, len(objectives)):
+            raise InputError(
+                f"reference_point needs a number for each of {objectives}, "
+                f"got {self.reference_point}"
+            )
+        if not self.generations:
+            raise InputError(
+                f"steps must be at least {self.generation_steps:,}, one generation of "
+                f"{self.members} members, got {self.steps:,}; raise steps or lower members"
+            )
+        self.learner.check()
+
     @_jit
     def init(self, key: Key, mesh: Mesh | None = None) -> RunState:
         """Returns the state of a run that has not trained yet."""
         mesh, seed = population_mesh(mesh), jax.random.key_data(key)[-2:]
         keys = jax.random.split(_key(seed, _Stream.INIT), self.members)
         agent, worker = map_members(
-            lambda key, learner: learner.init(key, self.env), keys, self.learner, mesh, self.learner.environments
+            lambda key, learner: learner.init(key, self.env),
+            keys,
+            self.learner,
+            mesh,
+            self.learner.environments,
         )
         aims = preferences.spread(self.members, len(self.env.spec.objectives))
         preference = jnp.asarray(aims, "float32")
@@ -163,6 +204,7 @@ class Trainer(struct.PyTreeNode):
         shown = candidates.best(self.archive_size or self.members)
         archive = shown if self.archive_size else state.archive
         metrics |= {
+            "generation": generation,
             "returns": selected.returns,
             "evaluated": selected.valid,
             "parents": population.parents,
@@ -170,14 +212,20 @@ class Trainer(struct.PyTreeNode):
             "front": shown.monitored,
             "front_valid": shown.valid,
         }
-        return _placed(RunState(state.seed, generation, population, operators, archive), mesh), metrics
+        return _placed(
+            RunState(state.seed, generation, population, operators, archive), mesh
+        ), metrics
 
     @_jit
-    def finish(self, state: RunState, metrics: Metrics | None = None, mesh: Mesh | None = None) -> Result:
+    def finish(
+        self, state: RunState, metrics: Metrics | None = None, mesh: Mesh | None = None
+    ) -> Result:
         """Chooses and scores the front from the members and the archive. `metrics` are passed on."""
         older = state.archive.valid & (state.archive.generation < state.generation)
         members = self._rows(state.population, state.generation)
-        candidates = members.replace(valid=jnp.ones(self.members, bool)).join(state.archive.replace(valid=older))
+        candidates = members.replace(valid=jnp.ones(self.members, bool)).join(
+            state.archive.replace(valid=older)
+        )
         policy, evaluations = final_front(
             state.key(_Stream.FINAL),
             self._evaluator(population_mesh(mesh)),
@@ -194,14 +242,23 @@ class Trainer(struct.PyTreeNode):
     def _operate(self, key: Key, state: RunState) -> tuple[tuple[PyTree, ...], Population]:
         population = state.population.replace(parents=jnp.arange(self.members, dtype="int32"))
         known = self._rows(population, state.generation).join(state.archive)
-        context = Context(state.generation, self._schedule, known.returns, pareto.front(known.returns, known.valid))
+        context = Context(
+            state.generation,
+            self._schedule,
+            known.returns,
+            pareto.front(known.returns, known.valid),
+        )
         states = []
         for index, (operator, own) in enumerate(zip(self.operators, state.operators, strict=True)):
-            own, population = operator.step(jax.random.fold_in(key, index), own, population, context)
+            own, population = operator.step(
+                jax.random.fold_in(key, index), own, population, context
+            )
             states.append(own)
         return tuple(states), population
 
-    def _learn(self, key: Key, population: Population, generation: Array, mesh: Mesh) -> tuple[Member, Metrics]:
+    def _learn(
+        self, key: Key, population: Population, generation: Array, mesh: Mesh
+    ) -> tuple[Member, Metrics]:
         fractions = jnp.arange(self.iterations, dtype="float32") / self.iterations
         progress = jnp.minimum((generation + fractions) / self._schedule, 1)
 
@@ -244,7 +301,9 @@ def train(trainer: Trainer, key: Key, mesh: Mesh | None = None) -> Result:
         mesh: The devices to split the population over. By default, all that are present.
     """
     state = trainer.init(key, mesh)
-    state, metrics = jax.lax.scan(lambda state, _: trainer.step(state, mesh), state, length=trainer.generations)
+    state, metrics = jax.lax.scan(
+        lambda state, _: trainer.step(state, mesh), state, length=trainer.generations
+    )
     return trainer.finish(state, metrics, mesh)
 
 

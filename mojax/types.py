@@ -1,8 +1,9 @@
 """What a task looks like to mojax."""
 
 import dataclasses
+import difflib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -18,6 +19,19 @@ ObservationShape = Shape | Mapping[str, Shape]
 
 class InputError(ValueError):
     """Something the caller gave is wrong. The message names the cause."""
+
+
+class TrainingError(RuntimeError):
+    """A run ended without a front."""
+
+
+def require_known(kind: str, name: Any, known: Iterable[str]) -> None:
+    """Refuses a name that is not among `known`, and suggests the nearest."""
+    known = list(known)
+    if name not in known:
+        nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
+        hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
+        raise InputError(f"unknown {kind} {name!r}; {hint}")
 
 
 @dataclasses.dataclass(frozen=True, init=False)

@@ -53,7 +53,9 @@ def from_gymnax(
     space = env.action_space(params)
     if not hasattr(space, "n") and not hasattr(space, "low"):
         raise InputError(f"actions must be Box or Discrete, got {type(space).__name__}")
-    actions = Discrete(int(space.n)) if hasattr(space, "n") else Box(space.low, space.high, space.shape)
+    actions = (
+        Discrete(int(space.n)) if hasattr(space, "n") else Box(space.low, space.high, space.shape)
+    )
     horizon = params.max_steps_in_episode if horizon is None else horizon
     return _task(reset, step, objectives, actions, horizon, reference_point)
 
@@ -103,7 +105,12 @@ def _without_training_wrappers(env: Any) -> tuple[Any, int]:
     from brax.envs import Wrapper
     from brax.envs.wrappers import training
 
-    unwanted = training.AutoResetWrapper | training.EpisodeWrapper | training.VmapWrapper | training.EvalWrapper
+    unwanted = (
+        training.AutoResetWrapper
+        | training.EpisodeWrapper
+        | training.VmapWrapper
+        | training.EvalWrapper
+    )
     episode_length = 1000
     while isinstance(env, unwanted):
         if isinstance(env, training.EpisodeWrapper):

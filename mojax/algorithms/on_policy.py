@@ -17,6 +17,8 @@ from mojax.rollout import Rollout, Slots
 from mojax.settings import setting
 from mojax.types import Environment, InputError, Key, PyTree, Spec
 
+_LEAST_ITERATIONS = 200
+_GREATEST_DISCOUNT = 0.995
 _VALUE_MEMORY = 50  # iterations over which the units of the critic's targets are averaged
 
 
@@ -47,7 +49,11 @@ class PolicyLoss(Protocol):
         """Brings the duals back into their range after a step."""
 
     def targets(
-        self, advantages: Float[Array, "batch objectives"], weights: Array, values: Moments, shared: Shared
+        self,
+        advantages: Float[Array, "batch objectives"],
+        weights: Array,
+        values: Moments,
+        shared: Shared,
     ) -> PyTree:
         """Turns advantages in the task's units into per-sample arrays, once for each batch."""
 
@@ -72,10 +78,14 @@ class OnPolicy(struct.PyTreeNode):
 
     loss: PolicyLoss
     network: Network | None = struct.field(pytree_node=False, default=None)
-    hidden_sizes: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", "[1, inf)", static=True)
+    hidden_sizes: tuple[int, ...] = setting(
+        (64, 64), "widths of the hidden layers", "[1, inf)", static=True
+    )
     activation: Activation = setting("tanh", "activation of the hidden layers", static=True)
     environments: int = setting(32, "environments per member", "[1, inf)", static=True)
-    rollout_length: int = setting(64, "steps per environment and iteration", "[1, inf)", static=True)
+    rollout_length: int = setting(
+        64, "steps per environment and iteration", "[1, inf)", static=True
+    )
     epochs: int = setting(2, "passes over each batch", "[1, inf)", static=True)
     minibatches: int = setting(4, "gradient steps per pass", "[1, inf)", static=True)
     discount: float = setting(0.99, "discount that the critic learns with", "[0, 1]")
@@ -88,8 +98,13 @@ class OnPolicy(struct.PyTreeNode):
     def iteration_steps(self) -> int:
         return self.environments * self.rollout_length
 
+    def fitted(self, steps: int, return_discount: float) -> dict[str, float]:
+        """A short run gets smaller batches, so that it still has enough iterations to learn."""
+        environments = steps // (_LEAST_ITERATIONS * self.rollout_length)
+        environments = 2 ** min(max(environments.bit_length() - 1, 2), 5)
+        return {"environments": environments, "discount": min(return_discount, _GREATEST_DISCOUNT)}
+
     def check(self) -> None:
-        """Refuses settings that do not go together."""
         if self.iteration_steps % self.minibatches or self.iteration_steps < 2 * self.minibatches:
             raise InputError(
                 f"minibatches ({self.minibatches}) must split environments x rollout_length "
@@ -120,13 +135,17 @@ class OnPolicy(struct.PyTreeNode):
         critic = Critic(actor.network)
 
         def behave(features: Array, noise: Array) -> tuple[Array, PyTree]:
-            old = actor.distribution(agent.policy["parameters"], actor.inputs(agent.policy, features))
+            old = actor.distribution(
+                agent.policy["parameters"], actor.inputs(agent.policy, features)
+            )
             sample = old.sample(noise)
             return actor.action(sample), (old, sample)
 
         noise_key, rollout_key = jax.random.split(key)
         noise = actor.noise(noise_key, (self.rollout_length, self.environments))
-        slots, seen = Rollout(env, actor.features).collect(rollout_key, member.worker, behave, noise)
+        slots, seen = Rollout(env, actor.features).collect(
+            rollout_key, member.worker, behave, noise
+        )
 
         inputs = actor.inputs(agent.policy, jnp.stack([seen.features, seen.next_features]))
         before, after = agent.values.restore(critic.values(agent.critic, inputs))
@@ -147,7 +166,10 @@ class OnPolicy(struct.PyTreeNode):
             value_loss = optax.l2_loss(critic.values(critic_parameters, inputs), returns).mean()
             return policy_loss + value_loss, metrics | {"value_loss": value_loss}
 
-        learned = (agent.policy["parameters"], critic.change_units(agent.critic, agent.values, values))
+        learned = (
+            agent.policy["parameters"],
+            critic.change_units(agent.critic, agent.values, values),
+        )
         rows = inputs, values.standardize(returns), Minibatch(old, samples, targets)
         (((parameters, critic_parameters), duals), optimizer), metrics = self._descend(
             total_loss, (learned, agent.duals), agent.optimizer, rows, progress

@@ -61,7 +61,9 @@ def solved_weights(advantages: Float[Array, "batch"], epsilon: ArrayLike) -> Flo
 
 def constraint_loss(multipliers: Array, costs: Array, bounds: Array) -> Float[Array, ""]:
     """L_α, summed over constraints `costs` <= `bounds`. It trains the multipliers and the policy."""
-    return (multipliers * (bounds - stop_gradient(costs)) + stop_gradient(multipliers) * costs).sum()
+    return (
+        multipliers * (bounds - stop_gradient(costs)) + stop_gradient(multipliers) * costs
+    ).sum()
 
 
 class Literal(struct.PyTreeNode):
@@ -113,7 +115,9 @@ class Scalarized(struct.PyTreeNode):
     mean_bound: float = setting(0.01, "KL bound on the mean, or on a discrete policy", "(0, inf)")
     spread_bound: float = setting(1e-3, "KL bound on the spread of a Gaussian policy", "(0, inf)")
     exploration: float = setting(0.5, "floor on the policy's randomness at the start", "[0, 1]")
-    overshoot_penalty: float = setting(0.01, "weight of a mean beyond the action bounds", "[0, inf)")
+    overshoot_penalty: float = setting(
+        0.01, "weight of a mean beyond the action bounds", "[0, inf)"
+    )
     dual_learning_rate: float = setting(0.05, "Adam's step size for the log-duals", "[0, inf)")
 
     def init(self, spec: Spec) -> PyTree:

@@ -62,7 +62,9 @@ def gather(tree: PyTree, parents: Int[ArrayLike, "members"]) -> PyTree:
 class Assimilation(struct.PyTreeNode):
     """The `Operator` that transfers agents between equal sections of the run."""
 
-    sections: int = setting(4, "equal parts of the run, with a transfer between each two", "[1, inf)", static=True)
+    sections: int = setting(
+        4, "equal parts of the run, with a transfer between each two", "[1, inf)", static=True
+    )
 
     def init(self, population: Population) -> tuple[None, Population]:
         return None, population
@@ -75,6 +77,8 @@ class Assimilation(struct.PyTreeNode):
         due = context.generation % context.schedule * sections % context.schedule < sections
         chosen = choose_parents(population.returns, members.preference)
         parents = jnp.where(due, chosen, jnp.arange(len(chosen), dtype=chosen.dtype))
-        agent, returns, parents = gather((members.agent, population.returns, population.parents), parents)
+        agent, returns, parents = gather(
+            (members.agent, population.returns, population.parents), parents
+        )
         members = members.replace(agent=agent)
         return None, population.replace(members=members, returns=returns, parents=parents)

@@ -20,12 +20,11 @@ from mojax.normalize import reciprocal
 from mojax.population import Context, Population
 from mojax.settings import setting
 from mojax.types import Key
-import os
-_TRADE_OFF = float(os.environ.get("TO", 0.02))
-_LEAST_WEIGHT = float(os.environ.get("LW", 0.01))
-_LEAST_SCALE = 0.1
-_LEAN_LIMIT = float(os.environ.get("LL", 2.0))
-_P = float(os.environ.get("KP", 1.0))
+
+_TRADE_OFF = 0.02  # a tail of the front that gains less than this for each unit lost is ignored
+_LEAST_WEIGHT = 0.01  # a corner member still minds the other objectives, so it is not dominated
+_LEAST_SCALE = 0.1  # of an objective's range over the run, in case the front is one noisy point
+_LEAN_LIMIT = 2.0  # a member whose place cannot be reached must not wind up its sum for ever
 
 
 class SteeringState(struct.PyTreeNode):
@@ -42,7 +41,9 @@ class Steering(struct.PyTreeNode):
 
     def init(self, population: Population) -> tuple[SteeringState, Population]:
         zeros = jnp.zeros_like(population.returns)
-        state = SteeringState(lean=zeros, seen=jnp.full_like(zeros, jnp.nan, shape=(2, zeros.shape[1])))
+        state = SteeringState(
+            lean=zeros, seen=jnp.full_like(zeros, jnp.nan, shape=(2, zeros.shape[1]))
+        )
         return state, population.replace(shared={**population.shared, "scale": zeros[0]})
 
     def step(
@@ -59,7 +60,7 @@ class Steering(struct.PyTreeNode):
         lag = self.steering_gain * jnp.nan_to_num(lag - lag.mean(axis=-1, keepdims=True))
 
         lean = (state.lean + lag).clip(-_LEAN_LIMIT, _LEAN_LIMIT)
-        weights = jax.nn.softmax(jnp.log(members.preference + _LEAST_WEIGHT) + lean + _P * lag)
+        weights = jax.nn.softmax(jnp.log(members.preference + _LEAST_WEIGHT) + lean + lag)
         return SteeringState(lean, seen), population.replace(
             members=members.replace(weights=weights), shared={**population.shared, "scale": scale}
         )

@@ -1,0 +1,1 @@
+"""The host side: the command line, the progress bar and the run directory."""

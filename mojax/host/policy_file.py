@@ -1,0 +1,78 @@
+"""A policy on disk: arrays in `policy.npz`, and what they mean in `policy.json`. No pickles."""
+
+import dataclasses
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from mojax.networks import MLP, Actor, Network
+from mojax.policy import Front, Policy
+from mojax.types import Box, Discrete, InputError, PyTree, freeze_shape
+
+
+def write(policy: Policy, directory: Path) -> None:
+    """Writes the points of the front, and leaves out the unused rows."""
+    actor, shape = policy.actor, policy.actor.observation_shape
+    network: dict[str, Any] = {"custom": type(actor.network).__name__}
+    if isinstance(actor.network, MLP):
+        network = {name: getattr(actor.network, name) for name in ("hidden_sizes", "activation")}
+    description = {
+        "objectives": policy.objectives,
+        "observation_shape": dict(shape) if isinstance(shape, Mapping) else shape,
+        "action_space": dataclasses.asdict(actor.action_space),
+        "network": network,
+    }
+    (directory / "policy.json").write_text(json.dumps(description, indent=2) + "\n")
+    leaves = jax.tree.leaves_with_path({"policy": policy.stack, "front": policy.rows})
+    arrays: Any = {_name(path): np.asarray(leaf)[np.asarray(policy.valid)] for path, leaf in leaves}
+    np.savez(directory / "policy.npz", **arrays)
+
+
+def read(directory: Path, network: Network | None) -> Policy:
+    """Reads a policy, and checks that its arrays fit the network."""
+    try:
+        description = json.loads((directory / "policy.json").read_bytes())
+        with (directory / "policy.npz").open("rb") as file:
+            arrays = dict(np.load(file, allow_pickle=False))
+        space, layers = description["action_space"], description["network"]
+        if network is None and "custom" not in layers:
+            network = MLP(tuple(layers["hidden_sizes"]), layers["activation"])
+        shape = freeze_shape(description["observation_shape"])
+        actions = Discrete(**space) if "size" in space else _box(**space)
+        objectives, points = tuple(description["objectives"]), len(arrays["front/returns"])
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"the policy in {directory} is damaged: {error!r}") from None
+    if network is None:
+        raise InputError(
+            f"{directory} was trained with your {layers['custom']}; pass it as network"
+        )
+
+    actor, row = Actor(shape, actions, network), np.zeros(len(objectives))
+    expected = {
+        "policy": jax.eval_shape(lambda: actor.init(jax.random.key(0))),
+        "front": Front(row, row, row),
+    }
+    wanted = {_name(path): (points, *x.shape) for path, x in jax.tree.leaves_with_path(expected)}
+    found = {name: array.shape for name, array in arrays.items()}
+    for name in sorted(wanted.keys() | found.keys()):
+        if wanted.get(name) != found.get(name):
+            raise InputError(
+                f"the arrays in {directory} do not fit the network: {name} has the shape "
+                f"{found.get(name)}, where it needs {wanted.get(name)}"
+            )
+    tree = jax.tree.map_with_path(lambda path, _: arrays[_name(path)], expected)
+    parts = jax.device_put((tree["policy"], tree["front"], np.ones(points, bool)))
+    return Policy(actor, objectives, *parts)
+
+
+def _box(low: list[float], high: list[float], shape: list[int]) -> Box:
+    return Box(np.reshape(low, shape), np.reshape(high, shape))
+
+
+def _name(path: PyTree) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")

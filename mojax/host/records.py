@@ -1,0 +1,72 @@
+"""What `summary.json` and `metrics.jsonl` say about a run."""
+
+import importlib.metadata
+import platform
+from typing import Any
+
+import numpy as np
+
+from mojax import indicators
+from mojax.training import Metrics, Result, Trainer
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("mojax", "jax", "jaxlib", "flax", "optax", "brax", "gymnax", "mujoco", "numpy")
+
+
+def identity(trainer: Trainer, seed: int) -> dict[str, Any]:
+    """The summary of a run that has just started."""
+    versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": "running",
+        "method": trainer.method,
+        "preset": trainer.preset,
+        "task": trainer.env.spec.name,
+        "objectives": trainer.env.spec.objectives,
+        "seed": seed,
+        "reference_point": trainer.reference_point,
+        "return_discount": trainer.return_discount,
+        "versions": {"python": platform.python_version(), **versions},
+        **dict.fromkeys(["steps", "hypervolume", "expected_utility"]),
+        **dict.fromkeys(["compile_seconds", "train_seconds", "final_seconds"]),
+    }
+
+
+def outcome(result: Result) -> dict[str, Any]:
+    """The status, and the indicators of the final front. Those that do not apply are None."""
+    trainer, returns = result.trainer, result.policy.front.returns
+    facts = {"steps": int(result.generation) * trainer.generation_steps, "points": len(returns)}
+    if not len(returns):
+        return facts | {"status": "failed"}
+    exact = trainer.exact_front()
+    return facts | {
+        "status": "finished" if result.generation >= trainer.generations else "stopped",
+        "hypervolume": indicators.hypervolume(returns, trainer.reference_point),
+        "expected_utility": indicators.expected_utility(returns),
+        "sparsity": indicators.sparsity(returns),
+        "igd": None if exact is None else indicators.inverted_generational_distance(returns, exact),
+    }
+
+
+def generation(trainer: Trainer, metrics: Metrics) -> dict[str, Any]:
+    """A line of `metrics.jsonl`, from what one call of `Trainer.step` returned."""
+    rest = {name: np.asarray(value) for name, value in metrics.items()}
+    number = int(rest.pop("generation"))
+    rest["front"] = rest["front"][rest.pop("front_valid")]
+    rest["returns"] = np.where(rest.pop("evaluated")[:, None], rest["returns"], np.nan)
+    return {
+        "generation": number,
+        "steps": number * trainer.generation_steps,
+        "hypervolume": indicators.hypervolume(rest["front"], trainer.reference_point),
+        "seconds": None,
+        **{name: _plain(value) for name, value in rest.items()},
+    }
+
+
+def _plain(array: np.ndarray) -> Any:
+    """What strict JSON can hold: lists, with None for non-finite numbers."""
+    if array.dtype.kind != "f":
+        return array.tolist()
+    # By way of text, a float32 keeps its short form: 0.1, not 0.10000000149011612.
+    short = array.astype(str).astype(float)
+    return np.where(np.isfinite(array), short, np.array(None)).tolist()
