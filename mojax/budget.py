@@ -6,6 +6,7 @@ from typing import Any
 from mojax import settings
 from mojax.training import Trainer
 
+_EPISODES = 100_000  # in a run of the default length, within limits
 _GENERATIONS = 48  # enough rounds of feedback for the operators
 _LEAST_HORIZONS = 8  # in a generation, so that its one selection episode stays a small part
 _MOST_ITERATIONS = 64  # in a generation, so that a long run still reports often
@@ -20,10 +21,11 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
         return settings.override(trainer, {k: v for k, v in values.items() if k not in keep})
 
     horizon, objectives = trainer.env.spec.horizon, len(trainer.env.spec.objectives)
+    trainer = suggest(steps=_clip(_EPISODES * horizon, 20_000_000, 60_000_000))
     trainer = suggest(schedule_steps=trainer.steps, members={1: 4, 2: 16}.get(objectives, 36))
 
     member_steps = min(trainer.steps, trainer.schedule_steps) // trainer.members
-    trainer = suggest(**trainer.learner.fitted(member_steps, trainer.return_discount))
+    trainer = suggest(**trainer.learner.fitted(member_steps, horizon, trainer.return_discount))
 
     iteration_steps = trainer.learner.iteration_steps
     generations = _clip(member_steps / (_LEAST_HORIZONS * horizon), 1, _GENERATIONS)

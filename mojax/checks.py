@@ -66,9 +66,10 @@ def _check_timestep(step: Timestep, spec: Spec) -> None:
 
 
 def _check_state(before: PyTree, after: PyTree) -> None:
-    if jax.tree.structure(before) != jax.tree.structure(after):
+    old_structure: Any = jax.tree.structure(before)
+    if old_structure != jax.tree.structure(after):
         raise InputError(
-            f"step changes the state's structure from {jax.tree.structure(before)} "
+            f"step changes the state's structure from {old_structure} "
             f"to {jax.tree.structure(after)}"
         )
     for (path, old), new in zip(

@@ -1,7 +1,7 @@
-"""Action distributions. Noise is drawn apart from sampling, so a rollout draws all its own at once."""
+"""Action distributions. Noise is drawn apart from sampling, so a rollout draws it all at once."""
 
 import math
-from typing import Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,7 @@ class Gaussian(struct.PyTreeNode):
         distance = (sample - self.mean) * jnp.exp(-self.log_deviation)
         return -(distance**2 / 2 + self.log_deviation + math.log(2 * math.pi) / 2).sum(axis=-1)
 
-    def divergences(self, new: Self) -> Float[Array, "*batch 2"]:
+    def divergences(self, new: Any) -> Float[Array, "*batch 2"]:
         """KL(self || new) if only the mean had moved, and if only the spread had."""
         shift = (new.mean - self.mean) * jnp.exp(-self.log_deviation)
         growth = new.log_deviation - self.log_deviation
@@ -66,7 +66,7 @@ class Categorical(struct.PyTreeNode):
         chosen = sample[..., None] == jnp.arange(self.logits.shape[-1])
         return jnp.where(chosen, self.logits, 0).sum(axis=-1)
 
-    def divergences(self, new: Self) -> Float[Array, "*batch 1"]:
+    def divergences(self, new: Any) -> Float[Array, "*batch 1"]:
         """KL(self || new)."""
         return (jnp.exp(self.logits) * (self.logits - new.logits)).sum(axis=-1, keepdims=True)
 

@@ -21,7 +21,7 @@ from mojax.types import Environment, InputError, Key, PyTree, Task
 
 
 class Scores(struct.PyTreeNode):
-    """Means over a batch of episodes. A policy is `valid` if none of its episodes went non-finite."""
+    """Means over a batch of episodes. A policy is `valid` if none of them went non-finite."""
 
     returns: Float[Array, "policies objectives"]
     standard_errors: Float[Array, "policies objectives"]
@@ -73,7 +73,7 @@ class Evaluator:
 
         def play(own: PyTree, common: PyTree) -> Episodes:
             act = functools.partial(self.actor.act, own[0])
-            return rollout.evaluate(*common, act, self.discount, wanted=own[1])
+            return rollout.evaluate(common[0], common[1], act, self.discount, wanted=own[1])
 
         common = play_key, rollout.start(start_key, sum(batches))
         episodes = map_members(play, (policies, used), common, self.mesh, sum(batches))

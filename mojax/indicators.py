@@ -23,7 +23,7 @@ def hypervolume(returns: ArrayLike, reference_point: ArrayLike) -> float:
     4.0
     """
     returns = _points("returns", returns)
-    reference = _points("reference_point", [reference_point], like=returns)[0]
+    reference = _points("reference_point", np.asarray(reference_point)[None], like=returns)[0]
     returns = returns[(returns > reference).all(axis=1)]
     if not len(returns):
         return 0.0

@@ -19,7 +19,7 @@ Activation = Literal["tanh", "relu", "silu", "elu"]
 Network = nn.Module
 Features = Float[Array, "*batch features"]
 
-_INITIAL_DEVIATION = 0.6
+_INITIAL_DEVIATION = 1.0
 _OBSERVATION_LIMIT = 10.0  # in standard deviations
 
 
@@ -113,7 +113,7 @@ class Actor:
 
 @dataclasses.dataclass(frozen=True)
 class Critic:
-    """A value for each objective, predicted in standard units (PopArt; van Hasselt et al., 2016)."""
+    """A value for each objective, in standard units (PopArt; van Hasselt et al., 2016)."""
 
     network: Network
 

@@ -71,7 +71,7 @@ class Learner(Protocol):
     def environments(self) -> int:
         """How many environments a member steps side by side."""
 
-    def fitted(self, steps: int, return_discount: float) -> Mapping[str, Any]:
+    def fitted(self, steps: int, horizon: int, return_discount: float) -> Mapping[str, Any]:
         """Suggests values of its own settings for a member that will take `steps` steps."""
 
     def check(self) -> None:

@@ -34,7 +34,7 @@ def spread(count: int, objectives: int) -> np.ndarray:
     if len(points) == count:
         return points
     points = np.concatenate([points, centre])
-    picked = list(np.flatnonzero(points.max(axis=1) == 1)) + [len(points) - 1]
+    picked = [*np.flatnonzero(points.max(axis=1) == 1), len(points) - 1]
     distance = np.linalg.norm(points[:, None] - points[picked], axis=-1).min(axis=1)
     while len(picked) < count:
         picked.append(distance.round(9).argmax())

@@ -65,7 +65,7 @@ def map_members(
 
 
 def place(tree: PyTree, mesh: Mesh, members: int | None = None) -> PyTree:
-    """Pins `tree` to `mesh`: split along its leading axis if `members` divide evenly, else whole."""
+    """Pins `tree` to `mesh`: split along its first axis if `members` divide evenly, else whole."""
     if mesh.size == 1:
         return tree
     split = members is not None and members % mesh.size == 0

@@ -95,9 +95,7 @@ class Trainer(struct.PyTreeNode):
     operators: tuple[Operator, ...] = ()
     method: str = struct.field(pytree_node=False, default="custom")
     preset: str = struct.field(pytree_node=False, default="default")
-    steps: int = setting(
-        30_000_000, "environment steps over the whole population", "[1, inf)", static=True
-    )
+    steps: int = setting(0, "environment steps over the whole population", "[1, inf)", static=True)
     schedule_steps: int = setting(
         0, "steps that decays and transfers are laid out over", "[1, inf)", static=True
     )
@@ -220,7 +218,7 @@ class Trainer(struct.PyTreeNode):
     def finish(
         self, state: RunState, metrics: Metrics | None = None, mesh: Mesh | None = None
     ) -> Result:
-        """Chooses and scores the front from the members and the archive. `metrics` are passed on."""
+        """Chooses and scores the front from the members and the archive, and keeps `metrics`."""
         older = state.archive.valid & (state.archive.generation < state.generation)
         members = self._rows(state.population, state.generation)
         candidates = members.replace(valid=jnp.ones(self.members, bool)).join(

@@ -36,8 +36,8 @@ def from_gymnax(
     """
     if not hasattr(type(env), "step_env"):
         raise InputError(
-            f"from_gymnax needs an environment that defines step_env, and {type(env).__name__} does "
-            "not. Pass it without wrappers, which would be skipped."
+            f"from_gymnax needs an environment that defines step_env, and {type(env).__name__} "
+            "does not. Pass it without wrappers, which would be skipped."
         )
     params = env.default_params if params is None else params
 
@@ -123,8 +123,8 @@ def _without_training_wrappers(env: Any) -> tuple[Any, int]:
         inner = inner.env
         if isinstance(inner, unwanted):
             raise InputError(
-                f"{type(env).__name__} wraps Brax's {type(inner).__name__}, which mojax cannot take "
-                "off; wrap brax.envs.get_environment(...) instead"
+                f"{type(env).__name__} wraps Brax's {type(inner).__name__}, which mojax cannot "
+                "take off; wrap brax.envs.get_environment(...) instead"
             )
     return env, episode_length
 

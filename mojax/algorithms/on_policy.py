@@ -18,7 +18,6 @@ from mojax.settings import setting
 from mojax.types import Environment, InputError, Key, PyTree, Spec
 
 _LEAST_ITERATIONS = 200
-_GREATEST_DISCOUNT = 0.995
 _VALUE_MEMORY = 50  # iterations over which the units of the critic's targets are averaged
 
 
@@ -90,19 +89,26 @@ class OnPolicy(struct.PyTreeNode):
     minibatches: int = setting(4, "gradient steps per pass", "[1, inf)", static=True)
     discount: float = setting(0.99, "discount that the critic learns with", "[0, 1]")
     trace_decay: float = setting(0.95, "λ of generalised advantage estimation", "[0, 1]")
-    learning_rate: float = setting(2e-3, "Adam's step size for the networks", "[0, inf)")
+    learning_rate: float = setting(4e-3, "Adam's step size for the networks", "[0, inf)")
     learning_rate_decay: float = setting(0.95, "share of the step size shed over the run", "[0, 1]")
-    max_gradient_norm: float = setting(1.0, "longer gradients are cut to this norm", "(0, inf)")
+    max_gradient_norm: float = setting(0.2, "longer gradients are cut to this norm", "(0, inf)")
 
     @property
     def iteration_steps(self) -> int:
         return self.environments * self.rollout_length
 
-    def fitted(self, steps: int, return_discount: float) -> dict[str, float]:
-        """A short run gets smaller batches, so that it still has enough iterations to learn."""
+    def fitted(self, steps: int, horizon: int, return_discount: float) -> dict[str, float]:
+        """Looks about an episode ahead, and gives a short run smaller batches.
+
+        A discount that looks less far than the reported returns do rewards a dash and a fall.
+        """
+        foresight = min(max(horizon, 200), 1000)
         environments = steps // (_LEAST_ITERATIONS * self.rollout_length)
-        environments = 2 ** min(max(environments.bit_length() - 1, 2), 5)
-        return {"environments": environments, "discount": min(return_discount, _GREATEST_DISCOUNT)}
+        return {
+            "environments": 2 ** min(max(environments.bit_length() - 1, 2), 5),
+            "discount": min(return_discount, 1 - 1 / foresight),
+            "trace_decay": max(0.95, 1 - 20 / foresight),
+        }
 
     def check(self) -> None:
         if self.iteration_steps % self.minibatches or self.iteration_steps < 2 * self.minibatches:

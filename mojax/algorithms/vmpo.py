@@ -60,7 +60,7 @@ def solved_weights(advantages: Float[Array, "batch"], epsilon: ArrayLike) -> Flo
 
 
 def constraint_loss(multipliers: Array, costs: Array, bounds: Array) -> Float[Array, ""]:
-    """L_α, summed over constraints `costs` <= `bounds`. It trains the multipliers and the policy."""
+    """L_α, summed over constraints `costs` <= `bounds`. It trains multipliers and policy."""
     return (
         multipliers * (bounds - stop_gradient(costs)) + stop_gradient(multipliers) * costs
     ).sum()
@@ -114,7 +114,7 @@ class Scalarized(struct.PyTreeNode):
     epsilon: float = setting(0.1, "KL budget of the E-step", "(0, inf)")
     mean_bound: float = setting(0.01, "KL bound on the mean, or on a discrete policy", "(0, inf)")
     spread_bound: float = setting(1e-3, "KL bound on the spread of a Gaussian policy", "(0, inf)")
-    exploration: float = setting(0.5, "floor on the policy's randomness at the start", "[0, 1]")
+    exploration: float = setting(1.0, "floor on the policy's randomness at the start", "[0, 1]")
     overshoot_penalty: float = setting(
         0.01, "weight of a mean beyond the action bounds", "[0, inf)"
     )

@@ -4,6 +4,7 @@ import itertools
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,7 +14,7 @@ from mojax.policy import Front
 from mojax.training import Result
 
 _FRONT, _OTHERS = "#1f5fbf", "#b8b8b8"
-_PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False}  # names are never read as TeX
+_PLAIN_TEXT: Any = {"text.parse_math": False, "text.usetex": False}  # names are never read as TeX
 
 
 def draw(result: Result, title: str, path: Path) -> None:
@@ -44,7 +45,7 @@ def _scatters(
         if len(others):
             axes.plot(others[:, x], others[:, y], ".", color=_OTHERS, label="dominated")
         look = {"fmt": "o", "ms": 4, "elinewidth": 0.6, "color": _FRONT}
-        axes.errorbar(returns[x], returns[y], errors[y], errors[x], label="front ± 1 s.e.", **look)  # type: ignore[arg-type]
+        axes.errorbar(returns[x], returns[y], errors[y], errors[x], label="front ± 1 s.e.", **look)
         axes.set(xlabel=names[x], ylabel=names[y])
         axes.grid(alpha=0.25)
     figure.axes[0].legend(frameon=False)

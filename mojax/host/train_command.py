@@ -40,7 +40,7 @@ def main(arguments: Sequence[str]) -> None:
             "schedule_steps", None
         )  # a schedule that followed the old budget follows the new
     options = written.pop("options", {})
-    chosen = _DEFAULTS | written | flags
+    chosen: dict[str, Any] = _DEFAULTS | written | flags
     method, task, preset, seed = (chosen.pop(name) for name in _DEFAULTS)
 
     known = [field.name for field in methods.recipe_for(method, preset).fields()]

@@ -35,7 +35,7 @@ class SteeringState(struct.PyTreeNode):
 
 
 class Steering(struct.PyTreeNode):
-    """The `Operator` that sets members' weights, and keeps the front's extent in `shared["scale"]`."""
+    """The `Operator` that sets weights, and puts the front's extent in `shared["scale"]`."""
 
     steering_gain: float = setting(1.0, "how fast weights follow a member's lag", "[0, inf)")
 
@@ -67,7 +67,7 @@ class Steering(struct.PyTreeNode):
 
 
 def _useful_extent(front: pareto.Points, valid: pareto.Mask) -> tuple[Array, ...]:
-    """The extent of the front, less any tail that gives up much in one objective for next to nothing."""
+    """The extent of the front, less any tail that gives up much for next to nothing."""
     low, span = pareto.extent(front, valid)
     scaled = (front - low) * reciprocal(span)
     blended = scaled + _TRADE_OFF * scaled.sum(axis=-1, keepdims=True)

@@ -1,0 +1,163 @@
+"""What every method promises. A new entry of `mojax.METHODS` is tested here without being named."""
+
+import functools
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import TINY, Targets, assert_close
+
+import mojax
+from mojax import settings
+
+KEY = jax.random.key(0)
+TRACES = []
+
+
+class Poisoned(Targets):
+    """Counts how often it is traced. Actions near the top of the range give NaN."""
+
+    def step(self, key, state, action):
+        TRACES.append(None)
+        state, timestep = super().step(key, state, action)
+        return state, timestep._replace(reward=jnp.where(action > 3.9, jnp.nan, timestep.reward))
+
+
+ENV = Poisoned()
+presets = pytest.mark.parametrize(
+    ("method", "preset"),
+    [(name, preset) for name, m in mojax.METHODS.items() for preset in m.presets],
+)
+methods = pytest.mark.parametrize("method", mojax.METHODS)
+
+
+def make(method, preset="default", env=ENV, **chosen):
+    return mojax.make(method, env, preset=preset, **TINY | chosen)
+
+
+@functools.cache
+def trained(method, preset="default"):
+    return mojax.train(make(method, preset), KEY)
+
+
+def learned(result):
+    """The numbers that training produced."""
+    return result.evaluations, result.metrics, result.policy.stack
+
+
+@presets
+def test_the_front_is_finite_sorted_and_not_dominated(method, preset):
+    result = trained(method, preset)
+    front = np.asarray(result.returns)[np.asarray(result.valid)]
+    np.testing.assert_array_equal(front, result.policy.front.returns)
+    assert len(front) > 1
+    assert (np.diff(front[:, 0]) > 0).all()
+    assert (np.diff(front[:, 1]) < 0).all()
+
+
+@presets
+def test_non_finite_steps_are_reported_and_spread_nowhere(method, preset):
+    result = trained(method, preset)
+    assert result.metrics["failed_steps"].mean() > 0
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(learned(result)))
+
+
+@presets
+def test_a_new_seed_or_learning_rate_does_not_retrace(method, preset):
+    first, traces = trained(method, preset), len(TRACES)
+    trainer = make(method, preset, learning_rate=0.0123)
+    TRACES[traces:] = []  # `make` checks the environment by tracing it
+    second = mojax.train(trainer, jax.random.key(1))
+    assert len(TRACES) == traces
+    assert not np.allclose(first.returns, second.returns)
+
+
+@presets
+def test_every_setting_has_an_effect(method, preset):
+    # Bounds only matter once they bind, so they start tight.
+    tight = {
+        "mean_bound": 1e-4,
+        "spread_bound": 1e-6,
+        "max_gradient_norm": 0.1,
+        "learning_rate": 0.1,
+    }
+    trainer = make(method, preset, steps=TINY["steps"], **tight)
+    before = jax.tree.leaves(learned(mojax.train(trainer, KEY)))
+    program = str(jax.make_jaxpr(mojax.train)(trainer, KEY))
+    others = {"activation": "relu", "hidden_sizes": (4,), "return_discount": 0.5, "sections": 1}
+    for field, value in settings.declared(trainer):
+        if field.name == "reference_point":  # it only labels results; the storage tests cover it
+            continue
+        if field.metadata["pytree_node"]:
+            changed = settings.override(trainer, {field.name: 0.5 if value < 0.4 else 0.1})
+            after = jax.tree.leaves(learned(mojax.train(changed, KEY)))
+            assert not all(map(np.array_equal, before, after)), field.name
+        else:
+            changed = settings.override(
+                trainer, {field.name: others.get(field.name) or 2 * value or 1}
+            )
+            assert str(jax.make_jaxpr(mojax.train)(changed, KEY)) != program, field.name
+
+
+@presets
+def test_the_program_does_not_grow_with_the_steps(method, preset):
+    short, long = (make(method, preset, steps=steps) for steps in (10**4, 10**10))
+    lines = [mojax.train.lower(trainer, KEY).as_text().count("\n") for trainer in (short, long)]
+    assert lines[0] == lines[1]
+
+
+@presets
+def test_vmapped_seeds_and_learning_rates_equal_looped_ones(method, preset):
+    def train(rate, key):
+        return learned(mojax.train(make(method, preset, learning_rate=rate), key))
+
+    rates, keys = [1e-3, 1e-2], jax.random.split(KEY)
+    together = jax.jit(jax.vmap(train))(jnp.array(rates), keys)
+    looped = jax.tree.map(lambda *runs: np.stack(runs), *map(train, rates, keys))
+    assert_close(together, looped, 1e-3)
+
+
+@methods
+def test_a_generation_at_a_time_equals_train(method):
+    trainer, history = make(method), []
+    state = trainer.init(KEY)
+    for _ in range(trainer.generations):
+        state, metrics = trainer.step(state)
+        history.append(metrics)
+    result = trainer.finish(state, jax.tree.map(lambda *rows: np.stack(rows), *history))
+    assert_close(learned(result), learned(trained(method)))
+
+
+@presets
+def test_a_policy_loaded_in_a_new_process_gives_the_trained_ones_actions(method, preset, tmp_path):
+    result, observations = trained(method, preset), np.linspace(-2, 2, 10).reshape(5, 2)
+    mojax.save(result, tmp_path)
+    script = """
+import sys, numpy as np, mojax
+policy, observations = mojax.load(sys.argv[1]), np.linspace(-2, 2, 10).reshape(5, 2)
+points = [policy.point(i)(observations) for i in range(len(policy.front.returns))]
+np.save(sys.argv[1] + "/actions.npy", [policy.act(observations, [0.3, 0.7]), *points])
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=tmp_path)
+    points = [result.policy.point(i)(observations) for i in range(result.valid.sum())]
+    expected = [result.policy.act(observations, [0.3, 0.7]), *points]
+    np.testing.assert_allclose(np.load(tmp_path / "actions.npy"), expected, atol=1e-6)
+
+
+@methods
+@pytest.mark.parametrize(
+    "env",
+    [Targets(("only",)), Targets(tuple("abcde"), discrete=True)],
+    ids=["one", "five-discrete"],
+)
+def test_any_number_of_objectives_and_either_kind_of_action(method, env):
+    trainer = make(
+        method, env=env, members=len(env.names), steps=len(env.names) * 15_000, learning_rate=0.02
+    )
+    policy = mojax.train(trainer, KEY).policy
+    # Given all the weight, each objective gets the action at its own target.
+    actions = policy.act(np.zeros(2), np.eye(len(env.names)))
+    np.testing.assert_allclose(actions.ravel(), np.linspace(0, 4, len(env.names)), atol=0.2)

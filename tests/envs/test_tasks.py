@@ -1,0 +1,119 @@
+import jax
+import jax.numpy as jnp
+import mo_gymnasium
+import numpy as np
+import pytest
+
+import mojax
+import mojax_envs
+from mojax.indicators import hypervolume
+
+KEY = jax.random.key(0)
+
+
+def play(env, act):
+    """Returns one episode's discounted return by objective."""
+    (state, observation), total, step = env.reset(KEY), 0, jax.jit(env.step)
+    for time in range(env.spec.horizon):
+        state, timestep = step(jax.random.fold_in(KEY, time), state, act(time, observation))
+        observation = timestep.observation
+        total += env.spec.return_discount**time * np.asarray(timestep.reward, float)
+        if timestep.terminated:
+            break
+    return dict(zip(env.spec.objectives, total, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "volume", "tolerance"),
+    [
+        ("drag-runner", 12_908, 2e-4),
+        ("three-levers", 2_770, 5e-3),
+        ("deep-sea-treasure-v0", 854.850, 1e-6),
+    ],
+)
+def test_exact_fronts_have_the_known_hypervolume(name, volume, tolerance):
+    spec = mojax_envs.make(name).spec
+    assert hypervolume(spec.exact_front(), spec.reference_point) == pytest.approx(volume, tolerance)
+
+
+@pytest.mark.parametrize("effort", [0, 0.25, 0.5, 1, 5])
+def test_a_policy_reaches_the_runners_front(effort):
+    env = mojax_envs.make("drag-runner")
+    earned = play(env, lambda time, _: np.full(2, min(1, effort * (1 - 0.8 ** (100 - time)))))
+    distances = np.abs(env.spec.exact_front() - [earned["speed"], earned["energy"]]).max(axis=1)
+    assert distances.min() < 1e-3
+
+
+def test_a_policy_reaches_the_levers_front():
+    env, weights = mojax_envs.make("three-levers"), np.array([0.5, 0.3, 0.2])
+    earned = play(env, lambda _, signs: signs * weights)
+    assert earned == pytest.approx({"first": 3.1, "second": 1.1, "third": 0.1}, abs=1e-5)
+    assert np.abs(env.spec.exact_front() - list(earned.values())).max(axis=1).min() < 1e-5
+
+
+def test_a_policy_reaches_each_treasure():
+    env = mojax_envs.make("deep-sea-treasure-v0")
+    for column, point in enumerate(env.spec.exact_front()):
+        earned = play(env, lambda time, _, column=column: 3 if time < column else 1)
+        assert [earned["treasure"], earned["time"]] == pytest.approx(point)
+
+
+@pytest.mark.filterwarnings("ignore:.*precision lowered")
+def test_deep_sea_treasure_is_mo_gymnasiums_step_for_step():
+    ours, theirs = (
+        mojax_envs.make("deep-sea-treasure-v0"),
+        mo_gymnasium.make("deep-sea-treasure-v0"),
+    )
+    random, step = np.random.default_rng(0), jax.jit(ours.step)
+    assert ours.spec.horizon == theirs.spec.max_episode_steps
+    for rightwards in np.linspace(0.1, 0.7, 200):
+        (state, observation), done = ours.reset(KEY), False
+        np.testing.assert_array_equal(observation, theirs.reset()[0])
+        while not done:
+            action = 3 if random.random() < rightwards else random.choice([0, 1, 1, 2])
+            state, timestep = step(KEY, state, action)
+            *expected, truncated, _ = theirs.step(action)
+            for ours_now, theirs_now in zip(timestep, expected, strict=False):
+                np.testing.assert_allclose(ours_now, theirs_now)
+            done = truncated or timestep.terminated
+
+
+def test_the_pendulums_rewards_are_as_named():
+    env = mojax_envs.make("pendulum")
+    state = env.reset(KEY)[0].replace(theta=jnp.float32(2 * np.pi + 0.5), theta_dot=jnp.float32(2))
+    reward = env.step(KEY, state, jnp.array([1.5]))[1].reward
+    assert dict(zip(env.spec.objectives, reward.tolist(), strict=True)) == pytest.approx(
+        {"upright": -(0.25 + 0.4), "energy": -2.25}, abs=1e-5
+    )
+    assert (env.spec.horizon, env.spec.action_space) == (200, mojax.Box(-2, 2, (1,)))
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "speed", "energy"),
+    [("hopper-2d", 0.008, 1, 1.5), ("halfcheetah-2d", 0.05, 1.1, 0.7)],
+)
+def test_the_robots_rewards_are_as_named(name, seconds, speed, energy):
+    env = mojax_envs.make(name)
+    state, action = env.reset(KEY)[0], np.full(env.spec.action_space.shape, 0.5, "float32")
+    after, timestep = env.step(KEY, state, action)
+    moved = after.pipeline_state.x.pos[0, 0] - state.pipeline_state.x.pos[0, 0]
+    assert dict(zip(env.spec.objectives, timestep.reward.tolist(), strict=True)) == pytest.approx(
+        {"speed": speed * moved / seconds, "energy": -energy * 0.25 * action.size}, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("hopper2d", {}, "did you mean 'hopper-2d'"),
+        ("hopper-2d", {"physics": "bullet"}, "unknown physics"),
+        ("pendulum", {"physics": "brax"}, "unexpected keyword argument 'physics'"),
+        ("missing.py:task", {}, "no file missing.py"),
+        ("no_such_module:task", {}, "cannot import"),
+        ("toys:count", {}, "did you mean 'counter'"),
+        ("toys:counter", {}, "missing a required argument: 'horizon'"),
+    ],
+)
+def test_a_bad_name_or_option_is_refused(name, options, message):
+    with pytest.raises(mojax.InputError, match=message):
+        mojax_envs.make(name, **options)

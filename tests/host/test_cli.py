@@ -1,0 +1,150 @@
+"""The command as users run it, each time in a new process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import mojax
+from mojax.host import config
+
+TASK = """
+import jax.numpy as jnp, mojax
+
+def dial(target=1.0):
+    def step(key, state, action):
+        return state, mojax.Timestep(state, -(action - jnp.array([0, target])) ** 2, False)
+
+    box = mojax.Box(-2, 2, (1,))
+    spec = mojax.Spec(objectives=("a", "b"), observation_shape=(1,), action_space=box, horizon=4)
+    return mojax.Task(spec, lambda key: (jnp.zeros(1), jnp.zeros(1)), step)
+"""
+SMALL = ["assimilation", "own.py:dial", "--members", "3", "--hidden-sizes", "8", "--steps", "2e4"]
+COMMAND = [sys.executable, "-m", "mojax"]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    path = tmp_path_factory.mktemp("home")
+    (path / "own.py").write_text(TASK)
+    return path
+
+
+def mojax_in(home, *arguments):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    return subprocess.run(
+        [*COMMAND, *arguments], cwd=home, env=environment, capture_output=True, text=True
+    )
+
+
+def summary(path):
+    return json.loads((path / "summary.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def first(home):
+    done = mojax_in(home, "train", "--target", "-1e0", *SMALL, "--seed", "5")
+    assert done.returncode == 0, done.stderr
+    return done, home / "runs" / "dial-assimilation-1"
+
+
+def test_a_run_reports_readably_and_fills_its_directory(first):
+    done, path = first
+    assert done.stdout == ""
+    assert "devices: 2 x cpu" in done.stderr
+    assert all(word in done.stderr for word in ("steps/s", "left", "hypervolume"))
+    assert not any(junk in done.stderr for junk in ("\r", "\x1b", "Warning"))
+    facts = summary(path)
+    lines = [json.loads(line) for line in (path / "metrics.jsonl").read_text().splitlines()]
+    assert lines[-1]["steps"] == facts["steps"] <= 20_000
+    assert lines[-1]["seconds"] == pytest.approx(facts["compile_seconds"] + facts["train_seconds"])
+    assert lines[-1]["hypervolume"] == pytest.approx(facts["hypervolume"], rel=0.01)
+    assert mojax.load(path).act([0], [0, 1]).item() < -0.3  # the flag reached the task
+
+
+def test_the_saved_config_gives_identical_numbers(home, first):
+    assert (
+        mojax_in(home, "train", "--config", first[1] / "config.toml", "--out", "again").returncode
+        == 0
+    )
+    for name in ("config.toml", "front.csv", "evaluations.csv"):
+        assert (home / "again" / name).read_bytes() == (first[1] / name).read_bytes()
+
+
+def test_a_seed_in_a_batch_is_the_same_seed_alone(home, first):
+    done = mojax_in(
+        home,
+        "train",
+        "--config",
+        first[1] / "config.toml",
+        "--seed",
+        "4",
+        "--seeds",
+        "2",
+        "--out",
+        "both",
+    )
+    assert done.returncode == 0, done.stderr
+    early = [
+        json.loads((path / "metrics.jsonl").read_text().splitlines()[3])["returns"]
+        for path in (first[1], home / "both" / "seed-5", home / "both" / "seed-4")
+    ]
+    np.testing.assert_allclose(early[0], early[1], atol=1e-3)
+    assert not np.allclose(early[0], early[2], atol=1e-3)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_run_saves_its_front(home, number):
+    arguments = [*COMMAND, "train", *SMALL, "--steps", "1e11", "--out", number.name]
+    # A shell makes background jobs ignore SIGINT, and they pass that on.
+    heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen(
+        arguments, cwd=home, stderr=subprocess.PIPE, text=True, preexec_fn=heed
+    ) as process:
+        next(line for line in process.stderr if "steps/s" in line)
+        process.send_signal(number)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 128 + number
+    assert summary(home / number.name)["status"] == "stopped"
+    assert len(mojax.load(home / number.name).front.returns) > 0
+
+
+def test_a_run_with_no_finite_policy_fails_and_says_so(home):
+    done = mojax_in(home, "train", *SMALL, "--target", "nan", "--out", "broken")
+    assert (done.returncode, summary(home / "broken")["status"]) == (1, "failed")
+    assert "non-finite" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["trian"], "invalid choice"),
+        (["train", "pendulum"], "both METHOD and TASK"),
+        (["train", *SMALL, "--learning-rat", "1"], "did you mean 'learning_rate'"),
+        (["train", *SMALL, "--reference-point", "-1e3"], "a number for each"),
+        (["train", *SMALL, "--seed", "-1"], "seed must be"),
+        (["train", *SMALL, "--platform", "gpu"], "JAX runs on the cpu"),
+        (["train", *SMALL, "--out", "own.py"], "cannot write"),
+        (["train", "--config", "own.py"], "cannot read own.py"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(home, arguments, message):
+    before = set(home.rglob("*.*")), set(home.glob("runs/*"))
+    done = mojax_in(home, *arguments)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert message in done.stderr
+    assert (set(home.rglob("*.*")), set(home.glob("runs/*"))) == before
+
+
+def test_list_names_methods_and_tasks(home):
+    words = mojax_in(home, "list").stdout.split()
+    assert {"assimilation", "mo-vmpo", "pendulum", "hopper-2d"} <= set(words)
+
+
+def test_a_config_may_have_a_bom_crlf_and_other_spellings(tmp_path):
+    (tmp_path / "c.toml").write_bytes(b"\xef\xbb\xbfSteps = 2e6\r\n\r\nlearning-rate = 0.1\r\n")
+    assert config.read(tmp_path / "c.toml") == {"steps": 2e6, "learning_rate": 0.1}

@@ -1,0 +1,80 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import TINY, Targets, counter, rewarded
+
+import mojax
+from mojax import settings
+
+
+@pytest.mark.parametrize(
+    ("method", "chosen", "message"),
+    [
+        ("asimilation", {}, "did you mean 'assimilation'"),
+        ("mo-vmpo", {"preset": "best"}, "choose from default, paper"),
+        ("mo-vmpo", {"learning_rat": 1}, "did you mean 'learning_rate'"),
+        ("mo-vmpo", {"sections": 3}, "unknown setting 'sections'"),
+        ("mo-vmpo", {"discount": 1.5}, r"discount must be in \[0, 1\]"),
+        ("mo-vmpo", {"learning_rate": float("nan")}, "finite number"),
+        ("mo-vmpo", {"members": 2.5}, "whole number"),
+        ("mo-vmpo", {"members": 5000}, "4096"),
+        ("mo-vmpo", {"steps": "many"}, "finite number"),
+        ("mo-vmpo", {"steps": 10}, "steps must be at least"),
+        ("mo-vmpo", {"minibatches": 7}, "equal parts"),
+        ("mo-vmpo", {"reference_point": (0, 0, 0)}, "a number for each of"),
+        ("mo-vmpo", {"activation": "tan"}, "did you mean 'tanh'"),
+        ("mo-vmpo", {"network": nn.Dense(3), "hidden_sizes": (8,)}, "no effect"),
+    ],
+)
+def test_bad_settings_are_refused_before_compiling(method, chosen, message):
+    with pytest.raises(mojax.InputError, match=message):
+        mojax.make(method, Targets(), **chosen)
+
+
+def stepping(step):
+    return mojax.Task(Targets().spec, Targets().reset, step)
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        ("pendulum", "needs a mojax.Spec"),
+        (rewarded(Targets(), lambda reward, _: reward.sum()), "got a scalar"),
+        (rewarded(Targets(), lambda reward, _: jnp.zeros(3)), r"got the shape \(3,\)"),
+        (stepping(lambda *_: (1, 2, 3, 4)), "got 4 values"),
+        (
+            stepping(lambda _, s, a: (s[:1], mojax.Timestep(s, s, False))),
+            r"float32\[2\] to float32\[1\]",
+        ),
+        (stepping(lambda _, s, a: (s, mojax.Timestep(a, s, False))), "observation of shape"),
+        (stepping(lambda _, s, a: (s, mojax.Timestep(s, s, s > 0))), "terminated must be a scalar"),
+    ],
+)
+def test_a_broken_environment_is_named(env, message):
+    with pytest.raises(mojax.InputError, match=message):
+        mojax.make("assimilation", env)
+
+
+def test_unbounded_actions_are_refused():
+    with pytest.raises(mojax.InputError, match="finite bounds"):
+        mojax.Box(-jnp.inf, 1, (2,))
+
+
+@given(st.floats(5.5, 11), st.sampled_from([1, 10, 200, 1000, 5000]))
+def test_a_run_uses_most_of_its_budget_and_never_more(digits, horizon):
+    trainer = mojax.make("assimilation", counter(horizon), steps=int(10**digits))
+    assert 0.8 * trainer.steps < trainer.generations * trainer.generation_steps <= trainer.steps
+
+
+def test_resolved_settings_resolve_to_themselves():
+    trainer = mojax.make("assimilation", Targets(), steps=3e6, members=7)
+    again = mojax.make("assimilation", Targets(), **settings.values(trainer))
+    assert settings.values(again) == settings.values(trainer)
+
+
+def test_a_setting_that_shapes_the_program_cannot_be_traced():
+    with pytest.raises(mojax.InputError, match="cannot be traced"):
+        jax.jit(lambda n: mojax.make("mo-vmpo", Targets(), **TINY | {"members": n}))(3)

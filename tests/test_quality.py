@@ -1,0 +1,42 @@
+"""Default settings on a small budget, against exact fronts. experiments/quality.py runs full size."""
+
+import jax
+import numpy as np
+import pytest
+from toys import rewarded
+
+import mojax
+import mojax_envs
+from mojax.indicators import hypervolume
+
+
+def front(env):
+    return mojax.train(
+        mojax.make("assimilation", env, steps=3e6), jax.random.key(0)
+    ).policy.front.returns
+
+
+def share(returns, spec):
+    return hypervolume(returns, spec.reference_point) / hypervolume(
+        spec.exact_front(), spec.reference_point
+    )
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_the_runners_front_is_found_and_evenly_covered_in_any_units(unit):
+    env, units = mojax_envs.make("drag-runner"), np.array([unit, 1], "float32")
+    returns, exact = (
+        front(rewarded(env, lambda reward, _: reward * units)) / units,
+        env.spec.exact_front(),
+    )
+    assert 0.95 < share(returns, env.spec) < 1
+    scaled = np.vstack([exact[0], returns, exact[-1]]) / np.ptp(exact, axis=0)
+    assert np.linalg.norm(np.diff(scaled, axis=0), axis=1).max() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("deep-sea-treasure-v0", 0.95), ("three-levers", 0.92)]
+)
+def test_most_of_the_exact_hypervolume_is_found(name, least):
+    env = mojax_envs.make(name)
+    assert least < share(front(env), env.spec) < 1 + 1e-5

@@ -1,0 +1,83 @@
+"""Small tasks whose answers can be worked out by hand, defined as a user would define them."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import mojax
+
+# A run of three generations on three members, which two devices cannot split evenly.
+TINY = {
+    "members": 3,
+    "environments": 4,
+    "rollout_length": 8,
+    "minibatches": 2,
+    "iterations": 4,
+    "selection_episodes": 2,
+    "hidden_sizes": (8,),
+    "steps": 3 * 3 * (4 * 4 * 8 + 2 * 5),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    """Each objective wants the action at its own target. Starts are random, and so is the noise."""
+
+    names: tuple = ("left", "right")
+    discrete: bool = False
+
+    @property
+    def spec(self):
+        actions = mojax.Discrete(5) if self.discrete else mojax.Box(0, 4, (1,))
+        return mojax.Spec(
+            objectives=self.names, observation_shape=(2,), action_space=actions, horizon=5
+        )
+
+    def reset(self, key):
+        state = jax.random.normal(key, (2,))
+        return state, state
+
+    def step(self, key, state, action):
+        targets = jnp.linspace(0, 4, len(self.names))
+        reward = 0.1 * state[0] - (action.reshape(()) - targets) ** 2
+        state = 0.5 * state + jax.random.normal(key, (2,))
+        return state, mojax.Timestep(state, reward, False, {"effort": action.reshape(())})
+
+
+def counter(horizon, ends_at=None, breaks_at=None):
+    """Counts its steps, and pays (1, -2) for each. The observation is (count, a random tag)."""
+
+    def reset(key):
+        state = jnp.array([0, jax.random.uniform(key)])
+        return state, state
+
+    def step(key, state, action):
+        state = state.at[0].add(1)
+        reward = jnp.where(state[0] == (breaks_at or -1), jnp.nan, jnp.array([1.0, -2.0]))
+        return state, mojax.Timestep(state, reward, state[0] == (ends_at or -1))
+
+    spec = mojax.Spec(
+        objectives=("gain", "cost"),
+        observation_shape=(2,),
+        action_space=mojax.Discrete(2),
+        horizon=horizon,
+    )
+    return mojax.Task(spec, reset, step)
+
+
+def rewarded(env, change):
+    """The same task, with `change(reward, action)` as its reward."""
+
+    def step(key, state, action):
+        state, timestep = env.step(key, state, action)
+        return state, timestep._replace(reward=change(timestep.reward, action))
+
+    return mojax.Task(env.spec, env.reset, step)
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    assert jax.tree.structure(actual) == jax.tree.structure(expected)
+    for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
