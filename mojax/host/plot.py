@@ -43,7 +43,7 @@ def _scatters(
             style = "k-" if len(exact) > 100 else "k+"
             axes.plot(exact[:, x], exact[:, y], style, lw=0.7, ms=11, mew=0.7, label="exact front")
         if len(others):
-            axes.plot(others[:, x], others[:, y], ".", color=_OTHERS, label="dominated")
+            axes.plot(others[:, x], others[:, y], ".", color=_OTHERS, label="other policies")
         look = {"fmt": "o", "ms": 4, "elinewidth": 0.6, "color": _FRONT}
         axes.errorbar(returns[x], returns[y], errors[y], errors[x], label="front ± 1 s.e.", **look)
         axes.set(xlabel=names[x], ylabel=names[y])
