@@ -1,17 +1,22 @@
 """Sharing out a run's steps between members, generations and evaluations."""
 
+import itertools
+import math
 from collections.abc import Collection
 from typing import Any
 
 from mojax import settings
+from mojax.population import Budget
 from mojax.training import Trainer
 
-_EPISODES = 100_000  # in a run of the default length, within limits
 _GENERATIONS = 48  # enough rounds of feedback for the operators
-_LEAST_HORIZONS = 8  # in a generation, so that its one selection episode stays a small part
+_LEAST_HORIZONS = 8  # in a generation for each selection episode, so that those stay a small part
 _MOST_ITERATIONS = 64  # in a generation, so that a long run still reports often
 _SELECTION_SHARE = 1 / 12  # of the steps
 _FINAL_SHARE = 1 / 16  # as much again as the steps, for each of the two final batches
+_LEAST_FINAL_STEPS = 500_000
+_SWEEPS = {1: 1, 2: 100, 3: 400}  # preferences that conditioned agents are tried at; beyond, 1,000
+_MOST_PROBES = 32  # of those, in each generation
 
 
 def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
@@ -20,32 +25,47 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
     def suggest(**values: Any) -> Trainer:
         return settings.override(trainer, {k: v for k, v in values.items() if k not in keep})
 
-    horizon, objectives = trainer.env.spec.horizon, len(trainer.env.spec.objectives)
-    trainer = suggest(steps=_clip(_EPISODES * horizon, 20_000_000, 60_000_000))
-    trainer = suggest(schedule_steps=trainer.steps, members={1: 4, 2: 16}.get(objectives, 36))
+    spec, members = trainer.env.spec, trainer.members
+    horizon, objectives = spec.horizon, len(spec.objectives)
+    trainer = suggest(schedule_steps=trainer.steps)
+    steps = min(trainer.steps, trainer.schedule_steps)
+    budget = Budget(spec, max(1, steps // members), trainer.return_discount)
+    for _ in range(2):
+        trainer = suggest(**trainer.learner.fitted(budget))
 
-    member_steps = min(trainer.steps, trainer.schedule_steps) // trainer.members
-    trainer = suggest(**trainer.learner.fitted(member_steps, horizon, trainer.return_discount))
-
-    iteration_steps = trainer.learner.iteration_steps
-    generations = _clip(member_steps / (_LEAST_HORIZONS * horizon), 1, _GENERATIONS)
-    generation_steps = member_steps // generations
-    trainer = suggest(
-        selection_episodes=_clip(
-            _SELECTION_SHARE * min(generation_steps, _MOST_ITERATIONS * iteration_steps) / horizon,
-            1,
-            64,
+    conditioned, iteration_steps = trainer.learner.region.conditioned, trainer.learner.iteration_steps
+    least_steps = _LEAST_HORIZONS * horizon * (2 if conditioned else 1)
+    most_iterations = max(_MOST_ITERATIONS, least_steps // iteration_steps, 2**14 // iteration_steps)
+    generation_steps = budget.steps // _clip(budget.steps / least_steps, 1, _GENERATIONS)
+    episodes = _SELECTION_SHARE * min(generation_steps, most_iterations * iteration_steps) / horizon
+    if conditioned:
+        sweep = min(_SWEEPS.get(objectives, 1000), max(32, steps // (10 * horizon)))
+        trainer = suggest(
+            radius=_covering_radius(members, objectives),
+            final_preferences=max(math.ceil(sweep / members), objectives),
+            selection_preferences=_clip(episodes, 2, max(2, _MOST_PROBES // members)),
         )
+    region = trainer.learner.region
+    trainer = suggest(selection_episodes=_clip(episodes / region.selection_preferences, 1, 64))
+
+    selection_steps = trainer.selection_episodes * region.selection_preferences * horizon
+    iterations = (generation_steps - selection_steps) / iteration_steps
+    final_steps = max(_FINAL_SHARE * trainer.steps, _LEAST_FINAL_STEPS)
+    candidates = members * region.final_preferences + trainer.archive_size
+    return suggest(
+        iterations=_clip(iterations, 1, most_iterations),
+        monitor_episodes=max(1, trainer.selection_episodes // 2),
+        final_episodes=_clip(final_steps / (candidates * horizon), 8, 256),
     )
 
-    learning_steps = generation_steps - trainer.selection_episodes * horizon
-    most_iterations = max(_MOST_ITERATIONS, _LEAST_HORIZONS * horizon // iteration_steps)
-    candidates = trainer.members + trainer.archive_size
-    return suggest(
-        iterations=_clip(learning_steps / iteration_steps, 1, most_iterations),
-        monitor_episodes=max(1, trainer.selection_episodes // 2),
-        final_episodes=_clip(_FINAL_SHARE * trainer.steps / (candidates * horizon), 8, 256),
-    )
+
+def _covering_radius(members: int, objectives: int) -> float:
+    """Regions of this size cover the simplex and overlap a little, around a lattice of members."""
+    if objectives == 1 or members < objectives:
+        return 1.0
+    sizes = (math.comb(n + objectives - 1, n) for n in itertools.count(1))
+    divisions = sum(1 for _ in itertools.takewhile(lambda size: size <= members, sizes))
+    return (objectives - 0.5) / (divisions + objectives - 1)
 
 
 def _clip(value: float, least: int, most: int) -> int:

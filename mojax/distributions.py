@@ -10,6 +10,11 @@ from jaxtyping import Array, Float
 
 from mojax.types import Key, Shape
 
+# What an expectation over actions sums over: the actions, their weights and their log-probabilities.
+Outcomes = tuple[
+    Float[Array, "batch actions ..."], Float[Array, "batch actions"], Float[Array, "batch actions"]
+]
+
 
 class Gaussian(struct.PyTreeNode):
     """Independent normal components, on a scale where the action's bounds are -1 and 1."""
@@ -47,6 +52,28 @@ class Gaussian(struct.PyTreeNode):
         return (jax.nn.relu(jnp.abs(self.mean) - 1) ** 2).sum(axis=-1)
 
 
+class Squashed(struct.PyTreeNode):
+    """The tanh of independent normal components, which keeps a sample within the bounds."""
+
+    mean: Float[Array, "*batch components"]
+    log_deviation: Float[Array, "*batch components"]
+
+    def mode(self) -> Array:
+        return jnp.tanh(self.mean)
+
+    def explore(self, noise: Array, aimless: Array) -> Array:
+        """Turns standard normal noise into a sample, or if `aimless` a uniform one."""
+        return jnp.where(aimless, jax.lax.erf(noise / math.sqrt(2)), self.outcomes(noise)[0][:, 0])
+
+    def outcomes(self, noise: Array) -> Outcomes:
+        """One sample that gradients pass through."""
+        inner = self.mean + jnp.exp(self.log_deviation) * noise
+        log_slope = 2 * (math.log(2) - inner - jax.nn.softplus(-2 * inner))
+        surprise = noise**2 / 2 + self.log_deviation + math.log(2 * math.pi) / 2 + log_slope
+        log_density = -surprise.sum(axis=-1, keepdims=True)
+        return jnp.tanh(inner)[:, None], jnp.ones_like(log_density), log_density
+
+
 class Categorical(struct.PyTreeNode):
     """A choice of one action, from normalised log-probabilities."""
 
@@ -61,6 +88,16 @@ class Categorical(struct.PyTreeNode):
 
     def mode(self) -> Array:
         return self.logits.argmax(axis=-1)
+
+    def explore(self, noise: Array, aimless: Array) -> Array:
+        """Turns standard normal noise into a sample, or if `aimless` a uniform one."""
+        gumbel = -jnp.log(-jax.scipy.special.log_ndtr(noise))
+        return (jnp.where(aimless, 0, self.logits) + gumbel).argmax(axis=-1)
+
+    def outcomes(self, noise: Array) -> Outcomes:
+        """Every action, so that an expectation is exact."""
+        actions = jnp.broadcast_to(jnp.arange(self.logits.shape[-1]), self.logits.shape)
+        return actions, jnp.exp(self.logits), self.logits
 
     def log_probability(self, sample: Array) -> Float[Array, "*batch"]:
         chosen = sample[..., None] == jnp.arange(self.logits.shape[-1])

@@ -37,7 +37,7 @@ class Evaluations(struct.PyTreeNode):
         used: Which rows hold a policy.
         member: The member that trained it.
         generation: How many generations had finished by then.
-        preferences: That member's preference.
+        preferences: That member's preference, or what a conditioned one was asked for.
         point: Its row in the front, or -1.
     """
 
@@ -58,25 +58,23 @@ class Evaluator:
     discount: float
     mesh: Mesh
 
-    def score(
-        self, key: Key, policies: PyTree, batches: Sequence[int], used: Array | bool = True
-    ) -> list[Scores]:
-        """Scores the `used` policies on separate batches of episodes, of the given sizes.
+    def score(self, key: Key, rows: Archive | Policy, batches: Sequence[int]) -> list[Scores]:
+        """Scores the valid rows on separate batches of episodes, of the given sizes.
 
         Every policy faces the same start states and the same chance events.
         """
-        rollout, (start_key, play_key) = (
-            Rollout(self.env, self.actor.features),
-            jax.random.split(key),
-        )
-        used = jnp.broadcast_to(used, len(jax.tree.leaves(policies)[0]))
+        rollout, used = Rollout(self.env, self.actor.features), rows.valid
+        start_key, play_key = jax.random.split(key)
 
-        def play(own: PyTree, common: PyTree) -> Episodes:
-            act = functools.partial(self.actor.act, own[0])
-            return rollout.evaluate(common[0], common[1], act, self.discount, wanted=own[1])
+        def play(row: PyTree, common: PyTree) -> Episodes:
+            (source, preference, wanted), (stack, key, slots) = row, common
+            policy = jax.tree.map(lambda x: x[source], stack)
+            act = functools.partial(self.actor.act, policy, weights=preference)
+            return rollout.evaluate(key, slots, act, self.discount, wanted)
 
-        common = play_key, rollout.start(start_key, sum(batches))
-        episodes = map_members(play, (policies, used), common, self.mesh, sum(batches))
+        own = rows.source, rows.preference, used
+        common = rows.stack, play_key, rollout.start(start_key, sum(batches))
+        episodes = map_members(play, own, common, self.mesh, sum(batches))
         edges = np.cumsum([0, *batches])
         return [_summarize(episodes, slice(*edges[i : i + 2]), used) for i in range(len(batches))]
 
@@ -86,7 +84,7 @@ def _evaluate(
     key: Key, policy: Policy, env: Task, episodes: int, discount: float, mesh: Mesh
 ) -> Scores:
     evaluator = Evaluator(env, policy.actor, discount, mesh)
-    return evaluator.score(key, policy.stack, [episodes], policy.valid)[0]
+    return evaluator.score(key, policy, [episodes])[0]
 
 
 def evaluate(
@@ -115,31 +113,33 @@ def evaluate(
 
 
 def final_front(
-    key: Key, evaluator: Evaluator, candidates: Archive, preferences: Array, episodes: int
+    key: Key, evaluator: Evaluator, candidates: Archive, episodes: int
 ) -> tuple[Policy, Evaluations]:
     """Chooses the front on one batch of episodes and reports it on another.
 
     Filtering noisy returns and reporting the same numbers would inflate hypervolume. Points that
     turn out dominated on the second batch are left out as well, which changes no indicator's best.
     """
-    choosing, scores = evaluator.score(
-        key, candidates.policy, (episodes, episodes), candidates.valid
-    )
+    choosing, scores = evaluator.score(key, candidates, (episodes, episodes))
     chosen = pareto.front(choosing.returns, choosing.valid & scores.valid)
     chosen = pareto.front(scores.returns, chosen)
     order = jnp.argsort(jnp.where(chosen, scores.returns[:, 0], jnp.inf))
-    preferences = preferences[candidates.member]
-
-    def arrange(column: Array) -> Array:
-        return jnp.where(chosen.reshape(-1, *[1] * (column.ndim - 1)), column, 0)[order]
-
-    rows = Front(scores.returns, scores.standard_errors, preferences)
-    stack, rows = jax.tree.map(arrange, (candidates.policy, rows))
-    policy = Policy(evaluator.actor, evaluator.env.spec.objectives, stack, rows, chosen[order])
+    preferences = candidates.preference
+    rows = candidates.source, Front(scores.returns, scores.standard_errors, preferences)
+    source, rows = jax.tree.map(lambda x: _only(chosen, x)[order], rows)
+    agents = len(jax.tree.leaves(candidates.stack)[0])
+    needed = jnp.zeros(agents, bool).at[candidates.source].max(chosen)
+    stack = jax.tree.map(lambda x: _only(needed, x), candidates.stack)
+    objectives = evaluator.env.spec.objectives
+    policy = Policy(evaluator.actor, objectives, stack, source, rows, chosen[order])
     point = jnp.where(chosen, jnp.argsort(order), -1)
     return policy, Evaluations(
         scores, candidates.valid, candidates.member, candidates.generation, preferences, point
     )
+
+
+def _only(kept: Bool[Array, "rows"], array: Array) -> Array:
+    return jnp.where(kept.reshape(-1, *[1] * (array.ndim - 1)), array, 0)
 
 
 def _summarize(episodes: Episodes, batch: slice, used: Array) -> Scores:

@@ -1,77 +1,15 @@
-"""The methods by name, and `make`, which fits one to a task and a budget."""
+"""`make`, which fits a method to a task and a budget."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from mojax import budget, settings
-from mojax.algorithms import vmpo
-from mojax.algorithms.on_policy import OnPolicy
+from mojax.catalogue import METHODS, Recipe
 from mojax.checks import check_env
 from mojax.networks import Network
-from mojax.operators.assimilation import Assimilation
-from mojax.operators.steering import Steering
-from mojax.population import Learner, Operator
 from mojax.training import Trainer
 from mojax.types import Environment, InputError, Task, require_known
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """One preset of a method.
-
-    Attributes:
-        learner: Trains each member.
-        operators: Applied in order before each generation.
-        settings: Values that `make` takes as given, instead of fitting them to the task.
-    """
-
-    learner: Learner
-    operators: tuple[Operator, ...] = ()
-    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-
-    def fields(self) -> list[dataclasses.Field]:
-        """Returns the declarations of its settings, the trainer's included."""
-        blank = Trainer(None, self.learner, self.operators)  # type: ignore[arg-type]
-        return [field for field, _ in settings.declared(blank)]
-
-
-@dataclasses.dataclass(frozen=True)
-class Method:
-    """A line of description, and a recipe for each preset."""
-
-    summary: str
-    presets: Mapping[str, Recipe]
-
-
-_DEFAULT = OnPolicy(vmpo.Scalarized())
-_LITERAL = OnPolicy(vmpo.Literal())
-# From Table 1 and Section 4 of Kim, Park and Ahn (2022). The batch of 256 is one minibatch.
-_PUBLISHED = {
-    "members": 51,
-    "learning_rate": 1e-4,
-    "discount": 0.99,
-    "trace_decay": 0.99,
-    "environments": 16,
-    "rollout_length": 64,
-    "minibatches": 4,
-    "learning_rate_decay": 0.0,
-    "archive_size": 0,
-}
-
-METHODS = {
-    "assimilation": Method(
-        "MO-V-MPO members; dominated ones take a non-dominated neighbour's agent",
-        {
-            "default": Recipe(_DEFAULT, (Assimilation(sections=16), Steering())),
-            "paper": Recipe(_LITERAL, (Assimilation(sections=4),), _PUBLISHED),
-        },
-    ),
-    "mo-vmpo": Method(
-        "MO-V-MPO members, one for each preference, with no transfers",
-        {"default": Recipe(_DEFAULT, (Steering(),)), "paper": Recipe(_LITERAL, (), _PUBLISHED)},
-    ),
-}
 
 
 def make(
@@ -97,7 +35,7 @@ def make(
     check_env(env)
     learner = recipe.learner
     if network is not None:
-        if unused := sorted(chosen.keys() & {"hidden_sizes", "activation"}):
+        if unused := sorted(chosen.keys() & {"hidden_sizes", "activation", "layer_norm"}):
             raise InputError(f"{unused[0]} has no effect on a network of your own")
         learner = dataclasses.replace(learner, network=network)  # type: ignore[type-var]
     spec, name = env.spec, method if isinstance(method, str) else "custom"
@@ -105,6 +43,7 @@ def make(
     given = {
         "return_discount": spec.return_discount,
         "reference_point": spec.reference_point or (),
+        **recipe.size(spec),
         **recipe.settings,
         **chosen,
     }

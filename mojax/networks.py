@@ -1,9 +1,9 @@
-"""The actor and the critic: a network of the user's choice under a linear head."""
+"""The actor: a network of the user's choice under a linear head."""
 
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
@@ -11,15 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mojax.distributions import Categorical, Distribution, Gaussian
-from mojax.normalize import Moments, reciprocal
+from mojax.distributions import Categorical, Gaussian, Squashed
+from mojax.normalize import Moments
 from mojax.types import Box, Discrete, InputError, Key, ObservationShape, PyTree, Shape
 
 Activation = Literal["tanh", "relu", "silu", "elu"]
+Head = Literal["plain", "squashed"]
 Network = nn.Module
 Features = Float[Array, "*batch features"]
 
 _INITIAL_DEVIATION = 1.0
+_LOG_DEVIATION_RANGE = -7.0, 2.0
 _OBSERVATION_LIMIT = 10.0  # in standard deviations
 
 
@@ -28,11 +30,13 @@ class MLP(nn.Module):
 
     hidden_sizes: tuple[int, ...]
     activation: Activation
+    layer_norm: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for size in self.hidden_sizes:
             x = nn.Dense(size, kernel_init=nn.initializers.lecun_uniform())(x)
+            x = nn.LayerNorm()(x) if self.layer_norm else x
             x = getattr(nn, self.activation)(x)
         return x
 
@@ -43,21 +47,36 @@ class Actor:
 
     The numbers are a `policy`: a dict with the network's `parameters` and the `moments` that
     standardise its input.
+
+    Attributes:
+        observation_shape: As in the task's spec.
+        action_space: Likewise.
+        network: From inputs to hidden features.
+        conditions: How many weights of a preference follow the observation in the inputs.
+        head: For continuous actions, "plain" is a Gaussian that is clipped to the bounds, and
+            "squashed" one that passes through tanh and has a spread for each state.
     """
 
     observation_shape: ObservationShape
     action_space: Box | Discrete
     network: Network
+    conditions: int = 0
+    head: Head = "plain"
 
     @property
     def feature_count(self) -> int:
         return sum(math.prod(shape) for shape in self._shapes().values())
 
+    @property
+    def input_count(self) -> int:
+        return self.feature_count + self.conditions
+
     def init(self, key: Key) -> PyTree:
         """Returns a policy that acts at random about the middle of the action space."""
-        size = self.action_space.size
-        parameters = _init(key, self.network, self.feature_count, size)
-        if isinstance(self.action_space, Box):
+        size, continuous = self.action_space.size, isinstance(self.action_space, Box)
+        outputs = 2 * size if continuous and self.head == "squashed" else size
+        parameters = init_head(key, self.network, self.input_count, outputs)
+        if continuous and self.head == "plain":
             parameters["log_deviation"] = jnp.full(size, math.log(_INITIAL_DEVIATION), "float32")
         return {"parameters": parameters, "moments": Moments.empty(self.feature_count)}
 
@@ -77,14 +96,24 @@ class Actor:
             flat.append(jnp.asarray(parts[name], "float32").reshape(*batch, math.prod(shape)))
         return jnp.concatenate(flat, axis=-1)
 
-    def inputs(self, policy: PyTree, features: Features) -> Features:
-        """Standardises features for the networks."""
-        return policy["moments"].standardize(features).clip(-_OBSERVATION_LIMIT, _OBSERVATION_LIMIT)
+    def inputs(self, policy: PyTree, features: Features, weights: Any = None) -> Features:
+        """Standardises features for the networks, and adds `weights` if they are conditioned."""
+        moments, count = policy["moments"], self.conditions
+        limit = jnp.where(moments.batches > 0, _OBSERVATION_LIMIT, jnp.inf)
+        inputs = moments.standardize(features).clip(-limit, limit)
+        if not count:
+            return inputs
+        # Weights drawn uniformly from the simplex come out with a mean of 0 and a variance of 1.
+        weights = (count * weights - 1) * math.sqrt((count + 1) / max(count - 1, 1))
+        return jnp.concatenate([inputs, jnp.broadcast_to(weights, (*inputs.shape[:-1], count))], -1)
 
-    def distribution(self, parameters: PyTree, inputs: Features) -> Distribution:
-        outputs = _apply(self.network, parameters, inputs)
+    def distribution(self, parameters: PyTree, inputs: Features) -> Any:
+        outputs = apply_head(self.network, parameters, inputs)
         if isinstance(self.action_space, Discrete):
             return Categorical(jax.nn.log_softmax(outputs))
+        if self.head == "squashed":
+            (mean, spread), (low, high) = jnp.split(outputs, 2, axis=-1), _LOG_DEVIATION_RANGE
+            return Squashed(mean, low + (high - low) * jax.nn.sigmoid(spread + 1))
         return Gaussian(outputs, jnp.broadcast_to(parameters["log_deviation"], outputs.shape))
 
     def noise(self, key: Key, batch: Shape) -> Array:
@@ -101,9 +130,14 @@ class Actor:
         action = ((high + low) / 2 + (high - low) / 2 * sample).clip(low, high)
         return action.reshape(sample.shape[:-1] + space.shape)
 
-    def act(self, policy: PyTree, features: Features) -> Array:
+    def encode(self, sample: Array) -> Array:
+        """Turns a distribution's sample into a float vector, as a critic takes it."""
+        space = self.action_space
+        return sample if isinstance(space, Box) else nn.one_hot(sample, space.size, dtype="float32")
+
+    def act(self, policy: PyTree, features: Features, weights: Any = None) -> Array:
         """The deterministic action."""
-        inputs = self.inputs(policy, features)
+        inputs = self.inputs(policy, features, weights)
         return self.action(self.distribution(policy["parameters"], inputs).mode())
 
     def _shapes(self) -> dict[str, Shape]:
@@ -111,32 +145,14 @@ class Actor:
         return dict(shape) if isinstance(shape, Mapping) else {"": shape}
 
 
-@dataclasses.dataclass(frozen=True)
-class Critic:
-    """A value for each objective, in standard units (PopArt; van Hasselt et al., 2016)."""
-
-    network: Network
-
-    def init(self, key: Key, features: int, objectives: int) -> PyTree:
-        return _init(key, self.network, features, objectives)
-
-    def values(self, parameters: PyTree, inputs: Features) -> Float[Array, "*batch objectives"]:
-        return _apply(self.network, parameters, inputs)
-
-    def change_units(self, parameters: PyTree, old: Moments, new: Moments) -> PyTree:
-        """Rewrites the head so that the same values come out in `new` standard units."""
-        kernel = parameters["kernel"] * old.deviation * reciprocal(new.deviation)
-        bias = new.standardize(old.restore(parameters["bias"]))
-        return parameters | {"kernel": kernel, "bias": bias}
-
-
-def _init(key: Key, network: Network, inputs: int, outputs: int) -> PyTree:
+def init_head(key: Key, network: Network, inputs: int, outputs: int) -> PyTree:
+    """Returns the parameters of `network` and of a linear head on it, which starts at zero."""
     hidden, variables = network.init_with_output(key, jnp.zeros((1, inputs), "float32"))
     kernel = jnp.zeros((hidden.shape[-1], outputs), "float32")
     return {"network": variables, "kernel": kernel, "bias": jnp.zeros(outputs, "float32")}
 
 
-def _apply(network: Network, parameters: PyTree, inputs: Features) -> Array:
+def apply_head(network: Network, parameters: PyTree, inputs: Features) -> Array:
     """Users' networks always see a matrix, whatever the leading axes."""
     hidden: PyTree = network.apply(parameters["network"], inputs.reshape(-1, inputs.shape[-1]))
     outputs = hidden @ parameters["kernel"] + parameters["bias"]

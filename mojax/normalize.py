@@ -23,6 +23,11 @@ class Moments(struct.PyTreeNode):
         """The standard deviation, kept above the rounding noise of the mean."""
         return jnp.maximum(jnp.sqrt(self.variance), 1e-4 * jnp.abs(self.mean))
 
+    @property
+    def size(self) -> Float[Array, "columns"]:
+        """The root mean square."""
+        return jnp.hypot(self.mean, jnp.sqrt(self.variance))
+
     def update(self, rows: Float[Array, "rows columns"], memory: float = jnp.inf) -> Self:
         """Adds a batch. Batches weigh the same, and fade once there are `memory` of them."""
         batches = jnp.minimum(self.batches + 1, memory)

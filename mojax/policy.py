@@ -1,6 +1,5 @@
 """A trained Pareto front that can act."""
 
-import functools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from mojax.networks import Actor
 from mojax.types import InputError, PyTree, require_known
@@ -23,7 +22,8 @@ class Front(NamedTuple):
     Attributes:
         returns: Mean returns on episodes that played no part in choosing the points.
         standard_errors: Of those means.
-        preferences: Of the member that trained each point.
+        preferences: Of the member that trained each point, or what a conditioned agent is asked
+            for there. They are in the method's own units, and are not weights for `Policy.act`.
     """
 
     returns: Float[Array | np.ndarray, "points objectives"]
@@ -34,13 +34,15 @@ class Front(NamedTuple):
 class Policy(struct.PyTreeNode):
     """One deterministic policy for each point of a front.
 
-    It is a pytree of fixed size, so it passes through `jax.jit` and `jax.vmap`: `rows` and `stack`
-    begin with the front, in rising order of the first objective, and `valid` marks how far it goes.
+    It is a pytree of fixed size, so it passes through `jax.jit` and `jax.vmap`: `rows` begin with
+    the front, in rising order of the first objective, and `valid` marks how far it goes. `source`
+    says which agent of `stack` stands behind each row.
     """
 
     actor: Actor = struct.field(pytree_node=False)
     objectives: tuple[str, ...] = struct.field(pytree_node=False)
     stack: PyTree
+    source: Int[Array, "capacity"]
     rows: Front
     valid: Bool[Array, "capacity"]
 
@@ -52,6 +54,10 @@ class Policy(struct.PyTreeNode):
                 "this is a batch of runs; take one with jax.tree.map(lambda x: x[i], ...)"
             )
         return Front(*(np.asarray(column)[np.asarray(self.valid)] for column in self.rows))
+
+    @property
+    def preference(self) -> Float[Array, "capacity objectives"]:
+        return jnp.asarray(self.rows.preferences)
 
     def act(self, observation: Any, preference: Any) -> Array:
         """Returns the action of the point with the greatest `preference` · returns.
@@ -81,9 +87,8 @@ class Policy(struct.PyTreeNode):
             points = len(self.front.returns)
             if not -points <= operator.index(index) < points:
                 raise IndexError(f"point {index} is not on this front of {points} points")
-        row = index % self.valid.sum()
-        policy = jax.tree.map(lambda x: x[row], self.stack)
-        return lambda observation: _act_alone(self.actor, policy, _arrays(observation))
+        row = jnp.asarray(index % self.valid.sum())
+        return lambda observation: _act_at(self, row, _arrays(observation))
 
     def select(self, maximize: str, at_least: Mapping[str, float] | None = None) -> int:
         """Returns the row that is best in one objective, among those that meet the given floors."""
@@ -100,17 +105,21 @@ class Policy(struct.PyTreeNode):
         return int(np.where(allowed, columns[maximize], -np.inf).argmax())
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _act_alone(actor: Actor, policy: PyTree, observation: PyTree) -> Array:
-    return actor.act(policy, actor.features(observation))
+@jax.jit
+def _act_at(self: Policy, row: Array, observation: PyTree) -> Array:
+    return _act_on(self, row, self.actor.features(observation))
+
+
+def _act_on(self: Policy, row: Array, features: Array) -> Array:
+    policy = jax.tree.map(lambda x: x[self.source[row]], self.stack)
+    return self.actor.act(policy, features, self.preference[row])
 
 
 @jax.jit
 def _act(self: Policy, observation: PyTree, preference: Array) -> Array:
     def act_on(features: Array, preference: Array) -> Array:
         utilities = (self.rows.returns * preference).sum(axis=-1)
-        row = jnp.where(self.valid, utilities, -jnp.inf).argmax()
-        return self.actor.act(jax.tree.map(lambda x: x[row], self.stack), features)
+        return _act_on(self, jnp.where(self.valid, utilities, -jnp.inf).argmax(), features)
 
     features = self.actor.features(observation)
     if preference.ndim == 1:

@@ -1,12 +1,13 @@
 """The two extension points: a learner trains one member, and an operator compares them all."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from mojax.networks import Actor
+from mojax.regions import Point, Region
 from mojax.types import Environment, Key, PyTree, Spec
 
 Shared = Mapping[str, PyTree]
@@ -20,12 +21,15 @@ class Member(struct.PyTreeNode):
         worker: What stays when it does, such as environment states.
         preference: Its fixed place on the simplex: the part of the front that it is there for.
         weights: What it trains with now. They start at `preference`, and operators may move them.
+            A conditioned member draws from a region around them.
+        index: Its row in the population.
     """
 
     agent: PyTree
     worker: PyTree
     preference: Float[Array, "objectives"]
     weights: Float[Array, "objectives"]
+    index: Int[Array, ""]
 
 
 class Population(struct.PyTreeNode):
@@ -33,15 +37,26 @@ class Population(struct.PyTreeNode):
 
     Attributes:
         members: All members, stacked.
-        returns: Each member's latest selection returns. NaN if it has none or they failed.
+        probes: The preferences that each member was last tried at; one unless it is conditioned.
+        probe_returns: Its selection returns there. NaN if it has none or they failed.
         parents: Whose agent each member took since it last trained: its own index if nobody's.
         shared: Arrays by name, which operators write and every member's learner may read.
     """
 
     members: Member
-    returns: Float[Array, "members objectives"]
+    probes: Float[Array, "members probes objectives"]
+    probe_returns: Float[Array, "members probes objectives"]
     parents: Int[Array, "members"]
     shared: Shared
+
+    @property
+    def returns(self) -> Float[Array, "members objectives"]:
+        """Each member's mean selection returns."""
+        return self.probe_returns.mean(axis=-2)
+
+    def share(self, **entries: PyTree) -> Self:
+        """Returns the population with these entries of `shared` added or replaced."""
+        return self.replace(shared={**self.shared, **entries})
 
 
 class Context(struct.PyTreeNode):
@@ -50,14 +65,24 @@ class Context(struct.PyTreeNode):
     Attributes:
         generation: How many generations have finished.
         schedule: How many generations schedules are laid out over.
+        steps: How many steps a member learns from in a generation.
         front: The selection returns of the archive's policies.
         valid: Which rows of `front` are in use.
     """
 
     generation: Int[Array, ""]
     schedule: int = struct.field(pytree_node=False)
+    steps: int = struct.field(pytree_node=False)
     front: Float[Array, "capacity objectives"]
     valid: Bool[Array, "capacity"]
+
+
+class Budget(NamedTuple):
+    """What a learner's settings are fitted to: the task, one member's steps and their discount."""
+
+    spec: Spec
+    steps: int
+    return_discount: float
 
 
 class Learner(Protocol):
@@ -68,11 +93,15 @@ class Learner(Protocol):
         """How many environment steps one call of `step` takes."""
 
     @property
-    def environments(self) -> int:
-        """How many environments a member steps side by side."""
+    def width(self) -> int:
+        """How many rows a member works on at once. A CPU takes narrow members several at a time."""
 
-    def fitted(self, steps: int, horizon: int, return_discount: float) -> Mapping[str, Any]:
-        """Suggests values of its own settings for a member that will take `steps` steps."""
+    @property
+    def region(self) -> Point | Region:
+        """Which preferences a member answers for."""
+
+    def fitted(self, budget: Budget) -> Mapping[str, Any]:
+        """Suggests values of its own settings. It is asked again once those are applied."""
 
     def check(self) -> None:
         """Raises `InputError` if its settings do not go together."""
@@ -80,7 +109,7 @@ class Learner(Protocol):
     def actor(self, spec: Spec) -> Actor:
         """Describes the policies that it trains."""
 
-    def init(self, key: Key, env: Environment) -> tuple[PyTree, PyTree]:
+    def init(self, key: Key, env: Environment, weights: Array) -> tuple[PyTree, PyTree]:
         """Returns a new member's agent and worker."""
 
     def step(

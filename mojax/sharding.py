@@ -11,13 +11,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from mojax.types import PyTree
 
 # A CPU core is fastest when what it works on fits its cache, so it takes its members a few at a
-# time: as many as step this many environments between them.
-_CPU_ENVIRONMENTS = 32
+# time: as many as have this many rows between them.
+_CPU_WIDTH = 32
 
 
-def population_mesh(mesh: Mesh | None = None) -> Mesh:
-    """Lines up the devices of `mesh`, or else all that are present, along one axis."""
-    return Mesh(np.array(jax.devices()) if mesh is None else mesh.devices.ravel(), ("members",))
+def population_mesh(mesh: Mesh | None = None, members: int | None = None) -> Mesh:
+    """Lines up the devices of `mesh`, or else all that are present: at most one for each member."""
+    devices = np.array(jax.devices()) if mesh is None else mesh.devices.ravel()
+    return Mesh(devices[:members], ("members",))
 
 
 def map_members(
@@ -25,7 +26,7 @@ def map_members(
     members: PyTree,
     common: PyTree,
     mesh: Mesh,
-    environments: int,
+    width: int,
 ) -> PyTree:
     """Like `jax.vmap(function, (0, None))(members, common)`, with the members split over `mesh`.
 
@@ -37,13 +38,13 @@ def map_members(
         members: A pytree with a leading member axis.
         common: A pytree that every member reads.
         mesh: From `population_mesh`.
-        environments: How many environments `function` steps side by side.
+        width: How many environments or samples `function` works on at once.
     """
     count = len(jax.tree.leaves(members)[0])
     each = math.ceil(count / mesh.size)
     together = each
     if mesh.devices.flat[0].platform == "cpu":
-        most = max(1, _CPU_ENVIRONMENTS // environments)
+        most = max(1, _CPU_WIDTH // width)
         together = max(n for n in range(1, most + 1) if each % n == 0)
 
     def on_device(members: PyTree, common: PyTree) -> PyTree:

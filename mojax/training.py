@@ -100,13 +100,16 @@ class Trainer(struct.PyTreeNode):
         0, "steps that decays and transfers are laid out over", "[1, inf)", static=True
     )
     members: int = setting(16, "size of the population", "[1, 4096]", static=True)
+    preference_margin: float = setting(
+        0.0, "how far members' preferences are drawn in from the corners", "[0, 1]"
+    )
     iterations: int = setting(0, "learner iterations per generation", "[1, inf)", static=True)
     archive_size: int = setting(64, "earlier policies kept for the front", "[0, 4096]", static=True)
     selection_episodes: int = setting(
-        0, "episodes per member and generation that guide training", "[1, inf)", static=True
+        0, "episodes per policy and generation that guide training", "[1, inf)", static=True
     )
     monitor_episodes: int = setting(
-        0, "episodes per member and generation for the curves", "[1, inf)", static=True
+        0, "episodes per policy and generation for the curves", "[1, inf)", static=True
     )
     final_episodes: int = setting(
         0,
@@ -122,7 +125,8 @@ class Trainer(struct.PyTreeNode):
     @property
     def generation_steps(self) -> int:
         """The steps that one generation costs. Selection episodes count at their full horizon."""
-        selection = self.selection_episodes * self.env.spec.horizon
+        episodes = self.selection_episodes * self.learner.region.selection_preferences
+        selection = episodes * self.env.spec.horizon
         return self.members * (self.iterations * self.learner.iteration_steps + selection)
 
     @property
@@ -154,65 +158,63 @@ class Trainer(struct.PyTreeNode):
     @_jit
     def init(self, key: Key, mesh: Mesh | None = None) -> RunState:
         """Returns the state of a run that has not trained yet."""
-        mesh, seed = population_mesh(mesh), jax.random.key_data(key)[-2:]
-        keys = jax.random.split(_key(seed, _Stream.INIT), self.members)
+        mesh, seed = population_mesh(mesh, self.members), jax.random.key_data(key)[-2:]
+        objectives, margin = len(self.env.spec.objectives), self.preference_margin
+        aims = jnp.asarray(preferences.spread(self.members, objectives), "float32")
+        aims = (1 - margin) * aims + margin / objectives
         agent, worker = map_members(
-            lambda key, learner: learner.init(key, self.env),
-            keys,
+            lambda own, learner: learner.init(own[0], self.env, own[1]),
+            (jax.random.split(_key(seed, _Stream.INIT), self.members), aims),
             self.learner,
             mesh,
-            self.learner.environments,
+            self.learner.width,
         )
-        aims = preferences.spread(self.members, len(self.env.spec.objectives))
-        preference = jnp.asarray(aims, "float32")
-        population = Population(
-            members=Member(agent, worker, preference, weights=preference),
-            returns=jnp.full_like(preference, jnp.nan),
-            parents=jnp.arange(self.members, dtype="int32"),
-            shared={},
-        )
+        index, generation = jnp.arange(self.members, dtype="int32"), jnp.int32(0)
+        members = Member(agent, worker, preference=aims, weights=aims, index=index)
+        probes = self._probes(members, generation)
+        population = Population(members, probes, jnp.full_like(probes, jnp.nan), index, shared={})
         states = []
         for operator in self.operators:
             state, population = operator.init(population)
             states.append(state)
-        generation = jnp.int32(0)
         archive = self._rows(population, generation).empty(self.archive_size)
         return _placed(RunState(seed, generation, population, tuple(states), archive), mesh)
 
     @_jit
     def step(self, state: RunState, mesh: Mesh | None = None) -> tuple[RunState, Metrics]:
         """Runs one generation, and returns the new state and the generation's metrics."""
-        mesh, generation = population_mesh(mesh), state.generation + 1
+        mesh, generation = population_mesh(mesh, self.members), state.generation + 1
         key = jax.random.fold_in(state.key(_Stream.GENERATIONS), state.generation)
         operate_key, learn_key = jax.random.split(key)
         operators, population = self._operate(operate_key, state)
         members, metrics = self._learn(learn_key, population, state.generation, mesh)
 
         # The same episodes serve every generation, so that old and new returns can be compared.
+        probes = self._probes(members, generation)
+        rows = self._unscored(members, probes, generation)
         selected, monitored = self._evaluator(mesh).score(
-            state.key(_Stream.SELECTION),
-            self.learner.policy(members.agent),
-            (self.selection_episodes, self.monitor_episodes),
+            state.key(_Stream.SELECTION), rows, (self.selection_episodes, self.monitor_episodes)
         )
         returns = jnp.where(selected.valid[:, None], selected.returns, jnp.nan)
-        population = population.replace(members=members, returns=returns)
+        population = population.replace(
+            members=members, probes=probes, probe_returns=returns.reshape(probes.shape)
+        )
         rows = self._rows(population, generation).replace(monitored=monitored.returns)
         candidates = rows.join(state.archive)
 
-        shown = candidates.best(self.archive_size or self.members)
+        shown = candidates.best(self.archive_size or len(returns))
         archive = shown if self.archive_size else state.archive
         metrics |= {
             "generation": generation,
-            "returns": selected.returns,
-            "evaluated": selected.valid,
+            "returns": jnp.nan_to_num(population.returns),
+            "evaluated": jnp.isfinite(population.returns).all(axis=-1),
             "parents": population.parents,
             "weights": members.weights,
             "front": shown.monitored,
             "front_valid": shown.valid,
         }
-        return _placed(
-            RunState(state.seed, generation, population, operators, archive), mesh
-        ), metrics
+        state = RunState(state.seed, generation, population, operators, archive)
+        return _placed(state, mesh), metrics
 
     @_jit
     def finish(
@@ -220,15 +222,13 @@ class Trainer(struct.PyTreeNode):
     ) -> Result:
         """Chooses and scores the front from the members and the archive, and keeps `metrics`."""
         older = state.archive.valid & (state.archive.generation < state.generation)
-        members = self._rows(state.population, state.generation)
-        candidates = members.replace(valid=jnp.ones(self.members, bool)).join(
-            state.archive.replace(valid=older)
-        )
+        members = state.population.members
+        sweeps = jax.vmap(self.learner.region.sweep)(self._centres(members))
+        rows = self._unscored(members, sweeps, state.generation)
         policy, evaluations = final_front(
             state.key(_Stream.FINAL),
-            self._evaluator(population_mesh(mesh)),
-            candidates,
-            state.population.members.preference,
+            self._evaluator(population_mesh(mesh, self.members)),
+            rows.join(state.archive.replace(valid=older)),
             self.final_episodes,
         )
         return Result(policy, evaluations, metrics or {}, self, state.seed, state.generation)
@@ -238,11 +238,12 @@ class Trainer(struct.PyTreeNode):
         return max(1, self.schedule_steps // self.generation_steps)
 
     def _operate(self, key: Key, state: RunState) -> tuple[tuple[PyTree, ...], Population]:
-        population = state.population.replace(parents=jnp.arange(self.members, dtype="int32"))
+        population = state.population.replace(parents=state.population.members.index)
         known = self._rows(population, state.generation).join(state.archive)
         context = Context(
             state.generation,
             self._schedule,
+            self.iterations * self.learner.iteration_steps,
             known.returns,
             pareto.front(known.returns, known.valid),
         )
@@ -267,23 +268,27 @@ class Trainer(struct.PyTreeNode):
                 return learner.step(now[0], self.env, member, shared, now[1])
 
             member, metrics = jax.lax.scan(iterate, member, (keys, progress))
-            return member, jax.tree.map(jnp.mean, metrics)
+            return member, jax.tree.map(lambda x: x.mean(axis=0), metrics)
 
         own = population.members, jax.random.split(key, (self.members, self.iterations))
         common = self.learner, population.shared, progress
-        return map_members(learn, own, common, mesh, self.learner.environments)
+        return map_members(learn, own, common, mesh, self.learner.width)
+
+    def _centres(self, members: Member) -> Array:
+        return members.weights if self.learner.region.conditioned else members.preference
+
+    def _probes(self, members: Member, generation: Array) -> Array:
+        return jax.vmap(self.learner.region.probes, (0, None))(self._centres(members), generation)
+
+    def _unscored(self, members: Member, asked: Array, generation: Array) -> Archive:
+        return Archive.of(self.learner.policy(members.agent), asked, generation)
 
     def _rows(self, population: Population, generation: Array) -> Archive:
-        """The members as they are now, in the archive's form."""
-        returns = jnp.nan_to_num(population.returns)
-        return Archive(
-            policy=self.learner.policy(population.members.agent),
-            member=jnp.arange(self.members, dtype="int32"),
-            generation=jnp.full(self.members, generation),
-            returns=returns,
-            monitored=returns,
-            valid=jnp.isfinite(population.returns).all(axis=-1),
-        )
+        """The members at their probes, in the archive's form."""
+        rows = self._unscored(population.members, population.probes, generation)
+        returns = population.probe_returns.reshape(rows.returns.shape)
+        valid, returns = jnp.isfinite(returns).all(axis=-1), jnp.nan_to_num(returns)
+        return rows.replace(returns=returns, monitored=returns, valid=valid)
 
     def _evaluator(self, mesh: Mesh) -> Evaluator:
         return Evaluator(self.env, self.learner.actor(self.env.spec), self.return_discount, mesh)

@@ -108,6 +108,11 @@ class Spec:
         if self.reference_point is not None:
             object.__setattr__(self, "reference_point", tuple(map(float, self.reference_point)))
 
+    @property
+    def long(self) -> bool:
+        """Whether episodes are long, which defaults take as the sign of a task that is hard."""
+        return self.horizon >= 500
+
 
 def freeze_shape(shape: Sequence[int] | Mapping[str, Sequence[int]]) -> ObservationShape:
     """Returns an observation shape in a hashable form."""

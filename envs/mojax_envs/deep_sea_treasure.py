@@ -1,4 +1,4 @@
-"""Deep Sea Treasure, as in MO-Gymnasium.
+"""Deep Sea Treasure: on a grid as in MO-Gymnasium, and continuous as in Hung et al. (2023).
 
 The task is from Vamplew et al. (2011). The treasures' values are those of Yang et al. (2019).
 """
@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from mojax.types import Discrete, Key, Spec, Task, Timestep
+from mojax.types import Box, Discrete, Key, Spec, Task, Timestep
 
 # For each column, the row of the sea floor and the treasure on it. Below lies rock.
 _FLOOR = np.array([1, 2, 3, 4, 4, 4, 7, 7, 9, 10, 10], "int32")
 _TREASURE = np.array([0.7, 8.2, 11.5, 14.0, 15.1, 16.1, 19.6, 20.3, 22.4, 23.7, 0.0])
 _MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]], "int32")  # up, down, left, right
 _DISCOUNT = 0.99
+_WRECK = -10.0
 
 
 def deep_sea_treasure() -> Task:
@@ -37,6 +38,34 @@ def deep_sea_treasure() -> Task:
         reference_point=(0, -50),
         return_discount=_DISCOUNT,
         exact_front=_front,
+    )
+    return Task(spec, reset, step)
+
+
+def dst_2d() -> Task:
+    """Deep Sea Treasure with continuous moves: aim well, or hit the rocks."""
+    columns = np.flatnonzero(_TREASURE)
+    treasures = np.stack([_FLOOR[columns], columns], axis=1).astype("float32")
+    rocks = np.argwhere(np.arange(len(_FLOOR))[:, None] > _FLOOR).astype("float32")
+
+    def reset(key: Key) -> tuple[Array, Array]:
+        return jnp.zeros(2, "float32"), jnp.zeros(2, "float32")
+
+    def step(key: Key, position: Array, action: Array) -> tuple[Array, Timestep]:
+        target = position + jnp.clip(action, -1, 1)
+        position = jnp.where((target >= 0) & (target <= len(_FLOOR)), target, position)
+        found = ((position - treasures) ** 2).sum(axis=1) < 0.25
+        wrecked = (jnp.abs(position - rocks).max(axis=1) < 0.5).any()
+        prize = (found * _TREASURE[columns].astype("float32")).sum()
+        reward = jnp.stack([jnp.where(found.any(), prize, _WRECK * wrecked), -1])
+        return position, Timestep(position, reward, found.any() | wrecked)
+
+    spec = Spec(
+        objectives=("treasure", "time"),
+        observation_shape=(2,),
+        action_space=Box(-1, 1, (2,)),
+        horizon=50,
+        reference_point=(0, -50),
     )
     return Task(spec, reset, step)
 

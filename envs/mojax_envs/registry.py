@@ -20,7 +20,13 @@ Factory = Callable[..., Environment]
 TASKS: Mapping[str, Factory] = {
     "pendulum": classic.pendulum,
     "hopper-2d": robots.hopper_2d,
+    "hopper-3d": robots.hopper_3d,
+    "hopper-5d": robots.hopper_5d,
     "halfcheetah-2d": robots.halfcheetah_2d,
+    "walker-2d": robots.walker_2d,
+    "ant-2d": robots.ant_2d,
+    "ant-3d": robots.ant_3d,
+    "dst-2d": deep_sea_treasure.dst_2d,
     "drag-runner": calibration.drag_runner,
     "three-levers": calibration.three_levers,
     "deep-sea-treasure-v0": deep_sea_treasure.deep_sea_treasure,

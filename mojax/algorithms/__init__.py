@@ -1,1 +1,1 @@
-"""Learners: the on-policy iteration, and the policy losses that plug into it."""
+"""Learners: the on-policy and the off-policy iteration, and the losses that plug into them."""

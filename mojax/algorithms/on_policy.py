@@ -1,6 +1,7 @@
 """The on-policy iteration: collect, estimate advantages, then take a few passes over the batch."""
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +9,13 @@ import optax
 from flax import struct
 from jaxtyping import Array, Float
 
+from mojax.algorithms.optimizer import adam
+from mojax.critics import Critic
 from mojax.distributions import Distribution
-from mojax.networks import MLP, Activation, Actor, Critic, Network
+from mojax.networks import MLP, Activation, Actor, Network
 from mojax.normalize import Moments
-from mojax.population import Member, Shared
+from mojax.population import Budget, Member, Shared
+from mojax.regions import Point
 from mojax.returns import generalized_advantages
 from mojax.rollout import Rollout, Slots
 from mojax.settings import setting
@@ -76,6 +80,7 @@ class OnPolicy(struct.PyTreeNode):
     """An actor-critic `Learner` with a value for each objective and a pluggable policy loss."""
 
     loss: PolicyLoss
+    region: Point = Point()
     network: Network | None = struct.field(pytree_node=False, default=None)
     hidden_sizes: tuple[int, ...] = setting(
         (64, 64), "widths of the hidden layers", "[1, inf)", static=True
@@ -97,16 +102,21 @@ class OnPolicy(struct.PyTreeNode):
     def iteration_steps(self) -> int:
         return self.environments * self.rollout_length
 
-    def fitted(self, steps: int, horizon: int, return_discount: float) -> dict[str, float]:
+    @property
+    def width(self) -> int:
+        return self.environments
+
+    def fitted(self, budget: Budget) -> Mapping[str, Any]:
         """Looks about an episode ahead, and gives a short run smaller batches.
 
         A discount that looks less far than the reported returns do rewards a dash and a fall.
         """
-        foresight = min(max(horizon, 200), 1000)
-        environments = steps // (_LEAST_ITERATIONS * self.rollout_length)
+        foresight = min(max(budget.spec.horizon, 200), 1000)
+        environments = budget.steps // (_LEAST_ITERATIONS * self.rollout_length)
         return {
+            "activation": "silu" if budget.spec.long else "tanh",
             "environments": 2 ** min(max(environments.bit_length() - 1, 2), 5),
-            "discount": min(return_discount, 1 - 1 / foresight),
+            "discount": min(budget.return_discount, 1 - 1 / foresight),
             "trace_decay": max(0.95, 1 - 20 / foresight),
         }
 
@@ -124,7 +134,7 @@ class OnPolicy(struct.PyTreeNode):
     def policy(self, agent: Agent) -> PyTree:
         return agent.policy
 
-    def init(self, key: Key, env: Environment) -> tuple[Agent, Slots]:
+    def init(self, key: Key, env: Environment, weights: Array) -> tuple[Agent, Slots]:
         actor_key, critic_key, start_key = jax.random.split(key, 3)
         actor, objectives = self.actor(env.spec), len(env.spec.objectives)
         policy = actor.init(actor_key)
@@ -208,9 +218,5 @@ class OnPolicy(struct.PyTreeNode):
         return carry, jax.tree.map(jnp.mean, metrics)
 
     def _optimizer(self, progress: Array | float) -> optax.GradientTransformation:
-        """Adam for the pair (networks, duals), each as one flat vector."""
         rate = self.learning_rate * (1 - self.learning_rate_decay * progress)
-        networks = optax.chain(optax.clip_by_global_norm(self.max_gradient_norm), optax.adam(rate))
-        duals = optax.adam(self.loss.dual_learning_rate)
-        parts = {"networks": optax.flatten(networks), "duals": optax.flatten(duals)}
-        return optax.partition(parts, ("networks", "duals"))
+        return adam(rate, self.loss.dual_learning_rate, self.max_gradient_norm)

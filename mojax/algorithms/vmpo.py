@@ -129,7 +129,7 @@ class Scalarized(struct.PyTreeNode):
     def targets(self, advantages: Array, weights: Array, values: Moments, shared: Shared) -> Array:
         # Until the front has an extent in an objective, the size of its values stands in.
         scale = shared.get("scale", jnp.zeros_like(weights))
-        scale = jnp.where(scale > 0, scale, jnp.hypot(values.mean, values.deviation))
+        scale = jnp.where(scale > 0, scale, values.size)
         scalar = (advantages * weights * reciprocal(scale)).sum(axis=-1)
         return len(scalar) * solved_weights(scalar, self.epsilon) - 1
 

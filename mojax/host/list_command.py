@@ -3,8 +3,8 @@
 import inspect
 from collections.abc import Sequence
 
+from mojax.catalogue import METHODS
 from mojax.host.cli import Parser
-from mojax.methods import METHODS
 from mojax_envs import TASKS
 
 

@@ -26,10 +26,14 @@ def write(policy: Policy, directory: Path) -> None:
         "observation_shape": dict(shape) if isinstance(shape, Mapping) else shape,
         "action_space": dataclasses.asdict(actor.action_space),
         "network": network,
+        "conditions": actor.conditions,
+        "head": actor.head,
     }
     (directory / "policy.json").write_text(json.dumps(description, indent=2) + "\n")
-    leaves = jax.tree.leaves_with_path({"policy": policy.stack, "front": policy.rows})
-    arrays: Any = {_name(path): np.asarray(leaf)[np.asarray(policy.valid)] for path, leaf in leaves}
+    agents, source = np.unique(np.asarray(policy.source)[np.asarray(policy.valid)], False, True)
+    stack = jax.tree.map(lambda leaf: np.asarray(leaf)[agents], policy.stack)
+    parts = {"policy": stack, "source": source.astype("int32"), "front": policy.front}
+    arrays: Any = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(parts)}
     np.savez(directory / "policy.npz", **arrays)
 
 
@@ -45,6 +49,7 @@ def read(directory: Path, network: Network | None) -> Policy:
         shape = freeze_shape(description["observation_shape"])
         actions = Discrete(**space) if "size" in space else _box(**space)
         objectives, points = tuple(description["objectives"]), len(arrays["front/returns"])
+        inputs, agents = (description["conditions"], description["head"]), arrays["source"].max() + 1
     except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"the policy in {directory} is damaged: {error!r}") from None
     if network is None:
@@ -52,12 +57,15 @@ def read(directory: Path, network: Network | None) -> Policy:
             f"{directory} was trained with your {layers['custom']}; pass it as network"
         )
 
-    actor, row = Actor(shape, actions, network), np.zeros(len(objectives))
+    actor, column = Actor(shape, actions, network, *inputs), np.zeros((points, len(objectives)))
     expected = {
-        "policy": jax.eval_shape(lambda: actor.init(jax.random.key(0))),
-        "front": Front(row, row, row),
+        "policy": jax.eval_shape(
+            lambda: jax.vmap(actor.init)(jax.random.split(jax.random.key(0), int(agents)))
+        ),
+        "source": np.zeros(points),
+        "front": Front(column, column, column),
     }
-    wanted = {_name(path): (points, *x.shape) for path, x in jax.tree.leaves_with_path(expected)}
+    wanted = {_name(path): x.shape for path, x in jax.tree.leaves_with_path(expected)}
     found = {name: array.shape for name, array in arrays.items()}
     for name in sorted(wanted.keys() | found.keys()):
         if wanted.get(name) != found.get(name):
@@ -66,7 +74,7 @@ def read(directory: Path, network: Network | None) -> Policy:
                 f"{found.get(name)}, where it needs {wanted.get(name)}"
             )
     tree = jax.tree.map_with_path(lambda path, _: arrays[_name(path)], expected)
-    parts = jax.device_put((tree["policy"], tree["front"], np.ones(points, bool)))
+    parts = jax.device_put((tree["policy"], tree["source"], tree["front"], np.ones(points, bool)))
     return Policy(actor, objectives, *parts)
 
 

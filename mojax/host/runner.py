@@ -45,7 +45,7 @@ def run(
         mesh: The devices to split the population over. By default, all that are present.
         progress: Whether to report on stderr.
     """
-    started, mesh = time.perf_counter(), population_mesh(mesh)
+    started, mesh = time.perf_counter(), population_mesh(mesh, trainer.members)
     numbered = _seed_numbers(seed, seeds)
     batch = () if seeds is None else (seeds,)
     paths = [] if out is None else storage.reserve(Path(out), numbered if batch else None)

@@ -81,7 +81,7 @@ def _parser(arguments: Sequence[str]) -> Parser:
     add("--seed", type=_value, metavar="N", help="the seed (0)")
     add("--seeds", type=_value, metavar="K", help="train K seeds in one program, into DIR/seed-N")
     add("--preset", metavar="default|paper", help="the method as tuned here, or as published")
-    add("--physics", metavar="brax", help="what simulates a robot")
+    add("--physics", metavar="brax|mujoco|mjx", help="what simulates a robot")
     add("--platform", choices=["cpu", "gpu", "tpu"], help="fail if there is no such device")
     add("--config", type=Path, metavar="FILE.toml", help="read settings from a file; flags win")
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from mojax.normalize import reciprocal
 from mojax.pareto import nondominated
 from mojax.population import Context, Population
 from mojax.settings import setting
@@ -62,6 +63,7 @@ def gather(tree: PyTree, parents: Int[ArrayLike, "members"]) -> PyTree:
 class Assimilation(struct.PyTreeNode):
     """The `Operator` that transfers agents between equal sections of the run."""
 
+    assimilate: bool = setting(True, "give dominated members a better agent", static=True)
     sections: int = setting(
         4, "equal parts of the run, with a transfer between each two", "[1, inf)", static=True
     )
@@ -72,13 +74,30 @@ class Assimilation(struct.PyTreeNode):
     def step(
         self, key: Key, state: None, population: Population, context: Context
     ) -> tuple[None, Population]:
-        members = population.members
-        sections = min(self.sections, context.schedule)
+        if not self.assimilate:
+            return None, population
+        members, sections = population.members, min(self.sections, context.schedule)
         due = context.generation % context.schedule * sections % context.schedule < sections
-        chosen = choose_parents(population.returns, members.preference)
-        parents = jnp.where(due, chosen, jnp.arange(len(chosen), dtype=chosen.dtype))
-        agent, returns, parents = gather(
-            (members.agent, population.returns, population.parents), parents
-        )
-        members = members.replace(agent=agent)
-        return None, population.replace(members=members, returns=returns, parents=parents)
+        inherited = members.agent, population.probes, population.probe_returns, population.parents
+        agent, *rest = gather(inherited, jnp.where(due, self.parents(population), members.index))
+        return None, Population(members.replace(agent=agent), *rest, population.shared)
+
+    def parents(self, population: Population) -> Int[Array, "members"]:
+        return choose_parents(population.returns, population.members.preference)
+
+
+class RegionalAssimilation(Assimilation):
+    """Assimilation of conditioned members, which have many returns each.
+
+    A member is dominated if a neighbour does better at every one of the member's own probes, each
+    side answering with its best returns. It takes the agent of the neighbour that does best.
+    """
+
+    def parents(self, population: Population) -> Int[Array, "members"]:
+        rivals = jnp.column_stack([population.members.index, population.shared["neighbours"]])
+        weights = population.probes * reciprocal(population.shared["reward_scale"])
+        utilities = (weights[:, None, :, None] * population.probe_returns[rivals, None]).sum(-1)
+        utilities = jnp.where(jnp.isfinite(utilities), utilities, -jnp.inf).max(axis=-1)
+        beats = (utilities > utilities[:, :1]).all(axis=-1)
+        best = jnp.where(beats, utilities.mean(axis=-1), -jnp.inf).argmax(axis=-1)
+        return rivals[population.members.index, best]

@@ -44,7 +44,7 @@ class Steering(struct.PyTreeNode):
         state = SteeringState(
             lean=zeros, seen=jnp.full_like(zeros, jnp.nan, shape=(2, zeros.shape[1]))
         )
-        return state, population.replace(shared={**population.shared, "scale": zeros[0]})
+        return state, population.share(scale=zeros[0])
 
     def step(
         self, key: Key, state: SteeringState, population: Population, context: Context
@@ -61,9 +61,8 @@ class Steering(struct.PyTreeNode):
 
         lean = (state.lean + lag).clip(-_LEAN_LIMIT, _LEAN_LIMIT)
         weights = jax.nn.softmax(jnp.log(members.preference + _LEAST_WEIGHT) + lean + lag)
-        return SteeringState(lean, seen), population.replace(
-            members=members.replace(weights=weights), shared={**population.shared, "scale": scale}
-        )
+        population = population.replace(members=members.replace(weights=weights))
+        return SteeringState(lean, seen), population.share(scale=scale)
 
 
 def _useful_extent(front: pareto.Points, valid: pareto.Mask) -> tuple[Array, ...]:

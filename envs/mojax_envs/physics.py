@@ -1,0 +1,182 @@
+"""Three simulators behind one interface. None is imported until it is needed."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib.metadata
+import io
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import joblib
+import numpy as np
+from jaxtyping import Array, Float
+
+from mojax.types import PyTree
+
+Physics = Literal["brax", "mujoco", "mjx"]
+
+_LEAST_SHARE = 8  # robots that make it worth waking a thread
+
+
+class Reading(NamedTuple):
+    """A robot's state, in MuJoCo's coordinates.
+
+    Attributes:
+        position: `qpos`.
+        velocity: `qvel`.
+        forward: How far the torso has come.
+        contacts: `cfrc_ext` of every body, flattened, where a model asks for it and MuJoCo runs it.
+    """
+
+    position: Float[Array, "positions"]
+    velocity: Float[Array, "velocities"]
+    forward: Float[Array, ""]
+    contacts: Float[Array, "forces"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """A robot's names in Brax and among Gymnasium's files, and MuJoCo's steps for each action."""
+
+    brax_name: str
+    file: str
+    substeps: int
+    planar: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Engine:
+    """One robot in one simulator: `start(position, velocity)`, `step(state, action)`, `read(state)`."""
+
+    rest: np.ndarray
+    velocities: int
+    motors: int
+    seconds: float
+    start: Callable[[Array, Array], PyTree]
+    step: Callable[[PyTree, Array], PyTree]
+    read: Callable[[PyTree], Reading] = lambda state: state
+
+
+def engine(model: Model, physics: Physics) -> Engine:
+    """Loads a robot. "mujoco" means native MuJoCo on a CPU, and MJX on an accelerator."""
+    with _quiet():
+        if physics == "brax":
+            return _brax(model)
+        import mujoco
+
+        folder = importlib.metadata.distribution("gymnasium").locate_file("gymnasium/envs/mujoco")
+        compiled = mujoco.MjModel.from_xml_path(f"{folder}/assets/{model.file}")
+        # By default MuJoCo quietly restarts a simulation that blows up.
+        compiled.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
+        native = physics == "mujoco" and jax.default_backend() == "cpu"
+        step = (_native_step if native else _mjx_step)(model, compiled)
+    forces = 0 if model.planar else 6 * (compiled.nbody - 1)
+
+    def start(position: Array, velocity: Array) -> Reading:
+        return Reading(position, velocity, position[0], jnp.zeros(forces, "float32"))
+
+    seconds = compiled.opt.timestep * model.substeps
+    return Engine(compiled.qpos0.astype("float32"), compiled.nv, compiled.nu, seconds, start, step)
+
+
+def _brax(model: Model) -> Engine:
+    from brax import envs
+
+    env = envs.get_environment(model.brax_name, backend="spring")
+
+    def read(state: Any) -> Reading:
+        # Brax measures these robots' slide from where they stand, and MuJoCo from the floor.
+        upright = model.brax_name in ("hopper", "walker2d")
+        position = state.q.at[1].set(state.x.pos[0, 2]) if upright else state.q
+        return Reading(position, state.qd, state.x.pos[0, 0], jnp.zeros(0, "float32"))
+
+    sizes = env.sys.qd_size(), env.action_size, float(env.dt)
+    return Engine(np.asarray(env.sys.init_q), *sizes, env.pipeline_init, env.pipeline_step, read)
+
+
+def _mjx_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Reading]:
+    from mujoco import mjx
+
+    on_device, blank = mjx.put_model(compiled, impl="jax"), mjx.make_data(compiled, impl="jax")
+
+    def step(state: Reading, action: Array) -> Reading:
+        data = blank.replace(qpos=state.position, qvel=state.velocity, ctrl=action)
+        # An accelerator's default products are too coarse for the contact solver.
+        with jax.default_matmul_precision("highest"):
+            data = jax.lax.fori_loop(0, model.substeps, lambda _, d: mjx.step(on_device, d), data)
+        if model.planar:
+            return Reading(data.qpos, data.qvel, data.qpos[0], state.contacts)
+        contacts = mjx.rne_postconstraint(on_device, data)._impl.cfrc_ext[1:].ravel()
+        return Reading(data.qpos, data.qvel, data.xpos[1, 0], contacts)
+
+    return step
+
+
+def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Reading]:
+    """Steps on the host. It is still a pure function, as it takes and returns the whole state."""
+    import mujoco
+
+    own, nq, nv = threading.local(), compiled.nq, compiled.nv
+    parts = mujoco.mjtState
+    given = parts.mjSTATE_QPOS | parts.mjSTATE_QVEL | parts.mjSTATE_WARMSTART | parts.mjSTATE_CTRL
+    edges = np.cumsum([nq, nv, 1, 0 if model.planar else 6 * (compiled.nbody - 1)])
+
+    def simulate(before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
+        if not hasattr(own, "data"):
+            own.data = mujoco.MjData(compiled)
+        data = own.data
+        for row in rows.tolist():
+            mujoco.mj_setState(compiled, data, before[row], given)
+            mujoco.mj_step(compiled, data, model.substeps)
+            after[row, :nq], after[row, nq : nq + nv] = data.qpos, data.qvel
+            if not model.planar:
+                mujoco.mj_rnePostConstraint(compiled, data)
+                after[row, nq + nv], after[row, edges[2] :] = data.xpos[1, 0], data.cfrc_ext[1:].flat
+
+    def on_host(inputs: np.ndarray) -> np.ndarray:
+        before = np.asarray(inputs, float).reshape(-1, inputs.shape[-1])
+        after = np.full((len(before), edges[-1]), np.nan, "float32")
+        rows = np.flatnonzero((np.abs(before) < mujoco.mjMAXVAL).all(axis=1))
+        first, *others = np.array_split(rows, max(1, min(_cores(), len(rows) // _LEAST_SHARE)))
+        jobs = [_threads().submit(simulate, before, after, share) for share in others]
+        simulate(before, after, first)
+        for job in jobs:
+            job.result()
+        return after.reshape(*inputs.shape[:-1], -1)
+
+    def step(state: Reading, action: Array) -> Reading:
+        inputs = jnp.concatenate([state.position, state.velocity, jnp.zeros(nv, "float32"), action])
+        shape = jax.ShapeDtypeStruct((edges[-1],), "float32")
+        outputs = jax.pure_callback(on_host, shape, inputs, vmap_method="expand_dims")
+        position, velocity, forward, contacts = jnp.split(outputs, edges[:-1])
+        return Reading(position, velocity, position[0] if model.planar else forward[0], contacts)
+
+    return step
+
+
+_cores = functools.cache(joblib.cpu_count)
+
+
+@functools.cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), "mujoco")
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Holds back the notices about Brax's upkeep, MuJoCo Warp and model files."""
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        import mujoco
+
+        handler = mujoco.get_mju_user_warning()
+        mujoco.set_mju_user_warning(lambda message: None)
+        try:
+            yield
+        finally:
+            mujoco.set_mju_user_warning(handler)
