@@ -130,6 +130,7 @@ class OffPolicy(struct.PyTreeNode):
     return_steps: int = setting(1, "rewards before a target bootstraps", "[1, 64]", static=True)
     noise_persistence: float = setting(30.0, "most steps that action noise lasts", "[1, inf)")
     aimless_share: float = setting(0.3, "share of steps at random, at the start", "[0, 1]")
+    optimism: float = setting(0.0, "reward for going on, gone at half time", "[0, inf)")
     discount: float = setting(0.99, "discount that the critic learns with", "[0, 1]")
     target_rate: float = setting(0.02, "how fast target networks follow", "(0, 1]")
     learning_rate: float = setting(2e-3, "Adam's step size for the networks", "[0, inf)")
@@ -208,7 +209,7 @@ class OffPolicy(struct.PyTreeNode):
         agent, worker, failed = self._collect(collect_key, env, member, shared, progress)
         networks = self.actor(env.spec), self.critic(env.spec)
         setup = Setup(*networks, self.region, member.weights, member.index, shared, progress)
-        batches = self._sample(sample_key, agent, worker.replay)
+        batches = self._sample(sample_key, agent, worker.replay, progress)
         draws = jax.vmap(lambda key: self.loss.draw(key, setup, self.batch_size))(
             jax.random.split(draw_key, self.updates)
         )
@@ -283,14 +284,16 @@ class OffPolicy(struct.PyTreeNode):
             )
         return agent, worker, seen.failed.mean(dtype="float32")
 
-    def _sample(self, key: Key, agent: Agent, replay: Replay) -> Experience:
+    def _sample(self, key: Key, agent: Agent, replay: Replay, progress: Array) -> Experience:
         """An iteration's minibatches, with rewards in the agent's units."""
         shape = self.updates, self.batch_size
         if self.balanced_replay:
             rows = experience.balanced(key, replay, shape)
         else:
             rows = replay.sample(key, shape)
-        return rows._replace(reward=rows.reward / agent.scale)
+        bonus = self.optimism * self.return_steps * jnp.maximum(1 - 2 * progress, 0)
+        bonus = jnp.where(rows.discount[..., None] > 0, bonus, 0)
+        return rows._replace(reward=rows.reward / agent.scale + bonus)
 
     def _rollout(self, env: Environment, centre: Array) -> experience.Rollout:
         return experience.with_preferences(
