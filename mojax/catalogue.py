@@ -109,7 +109,6 @@ _HUNG = {
     "initial_temperature": 1.0,
     "initial_entropy": -1.0,
     "final_entropy": -1.0,
-    "entropy_backup": 1.0,
     "archive_size": 0,
 }
 _NO_PENSIEVE = {"snapshots": 0, "other_preferences": 0}

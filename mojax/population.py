@@ -78,9 +78,10 @@ class Context(struct.PyTreeNode):
 
 
 class Budget(NamedTuple):
-    """What a learner's settings are fitted to: the task, one member's steps and their discount."""
+    """What a learner's settings are fitted to: the task, and each member's share of the steps."""
 
     spec: Spec
+    members: int
     steps: int
     return_discount: float
 

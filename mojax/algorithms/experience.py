@@ -83,14 +83,16 @@ def several_steps(seen: Transitions, aimless: Bool[Array, "time envs"], steps: i
         (~seen.failed).astype("float32"),
     )
     goes_on = (~seen.done & ~jnp.roll(seen.failed | aimless, -1, axis=0)).at[-1].set(False)
-    rows = one
-    for _ in range(steps - 1):
+
+    def lengthen(_: Array, rows: Experience) -> Experience:
         later = jax.tree.map(lambda x: jnp.roll(x, -1, axis=0), rows)
-        rows = one._replace(
+        return one._replace(
             reward=one.reward + jnp.where(goes_on[..., None], discount * later.reward, 0),
             next_features=jnp.where(goes_on[..., None], later.next_features, one.next_features),
             discount=jnp.where(goes_on, discount * later.discount, one.discount),
         )
+
+    rows = jax.lax.fori_loop(1, steps, lengthen, one)
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), rows)
 
 

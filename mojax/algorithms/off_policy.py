@@ -24,6 +24,7 @@ from mojax.settings import setting
 from mojax.types import Environment, InputError, Key, PyTree, Spec
 
 _LEAST_ITERATIONS = 300
+_VALUE_SIZE = 50  # rewards are scaled so that a typical one on every step is worth this much
 _MOST_COUNTED = 2**30  # counts that only pass thresholds stop here, short of overflowing
 
 
@@ -86,6 +87,9 @@ class Loss(Protocol):
     @property
     def dual_learning_rate(self) -> float: ...
 
+    def fitted(self, budget: Budget) -> Mapping[str, Any]:
+        """Suggests values of its own settings."""
+
     def init(self, snapshot: PyTree) -> tuple[PyTree, PyTree]:
         """Returns the duals and the memory, given the first `Agent.snapshot`."""
 
@@ -118,22 +122,21 @@ class OffPolicy(struct.PyTreeNode):
     normalize: bool = setting(True, "standardise observations and scale rewards", static=True)
     environments: int = setting(32, "environments per member", "[1, inf)", static=True)
     rollout_length: int = setting(
-        16, "steps per environment and iteration", "[1, inf)", static=True
+        32, "steps per environment and iteration", "[1, inf)", static=True
     )
     updates: int = setting(16, "gradient steps per iteration", "[1, 4096]", static=True)
-    batch_size: int = setting(256, "rows of replay per gradient step", "[2, 65536]", static=True)
+    batch_size: int = setting(128, "rows of replay per gradient step", "[2, 65536]", static=True)
     replay_size: int = setting(1_000_000, "rows of replay per member", "[1, 1e9]", static=True)
     balanced_replay: bool = setting(True, "replay rare states as often as common ones", static=True)
     random_steps: int = setting(
         10_000, "steps per member at random, before it learns", "[0, 1e9]", static=True
     )
     return_steps: int = setting(1, "rewards before a target bootstraps", "[1, 64]", static=True)
-    noise_persistence: float = setting(30.0, "most steps that action noise lasts", "[1, inf)")
+    noise_persistence: float = setting(30.0, "most steps that random actions last", "[1, inf)")
     aimless_share: float = setting(0.3, "share of steps at random, at the start", "[0, 1]")
-    optimism: float = setting(0.0, "reward for going on, gone at half time", "[0, inf)")
     discount: float = setting(0.99, "discount that the critic learns with", "[0, 1]")
-    target_rate: float = setting(0.02, "how fast target networks follow", "(0, 1]")
-    learning_rate: float = setting(2e-3, "Adam's step size for the networks", "[0, inf)")
+    target_rate: float = setting(0.01, "how fast target networks follow", "(0, 1]")
+    learning_rate: float = setting(3e-3, "Adam's step size for the networks", "[0, inf)")
     learning_rate_decay: float = setting(0.95, "share of the step size shed over the run", "[0, 1]")
 
     @property
@@ -146,18 +149,24 @@ class OffPolicy(struct.PyTreeNode):
 
     def fitted(self, budget: Budget) -> Mapping[str, Any]:
         """Updates are the cost, so their number follows the task, and more steps spread them."""
-        horizon, long = budget.spec.horizon, budget.spec.long
-        environments = budget.steps // (_LEAST_ITERATIONS * self.rollout_length)
-        share = min(max(min(max(100 * horizon, 25_000), 100_000) / budget.steps, 1 / 64), 1 / 4)
-        foresight = min(max(2 * horizon, 20), 200 if long else 100)
+        spec, steps = budget.spec, budget.steps
+        environments = steps // (_LEAST_ITERATIONS * self.rollout_length)
+        updates = min(max(150 * spec.horizon, 40_000), 150_000)
+        share = min(max(updates / steps, 1 / 64), 1 / 4)
+        foresight = 500 if spec.long else min(max(2 * spec.horizon, 20), 100)
+        # Long returns go stale as the policy changes, so they are not kept for long.
+        replay_size = 100_000 * min(budget.members, 2) if spec.long else 1_000_000
         return {
-            "hidden_sizes": (64, 64) if self.actor(budget.spec).feature_count < 8 else (128, 128),
+            "hidden_sizes": (64, 64) if self.actor(spec).feature_count < 16 else (128, 128),
+            "rollout_length": 64 if spec.long else 32,
             "environments": 2 ** min(max(environments.bit_length() - 1, 0), 5),
             "updates": min(max(round(share * self.iteration_steps), 1), 4096),
-            "replay_size": max(min(3 * budget.steps, 1_000_000), self.iteration_steps),
-            "random_steps": min(budget.steps // 20, 20_000),
-            "return_steps": min(5 if long else 3, self.rollout_length),
+            "replay_size": max(min(3 * steps, replay_size), self.iteration_steps),
+            "random_steps": min(steps // 20, 20_000),
+            "return_steps": min(16 if spec.long else 4, self.rollout_length),
+            "aimless_share": min(0.3, 15 / spec.horizon),
             "discount": min(budget.return_discount, 1 - 1 / foresight),
+            **self.loss.fitted(budget),
         }
 
     def check(self) -> None:
@@ -209,7 +218,7 @@ class OffPolicy(struct.PyTreeNode):
         agent, worker, failed = self._collect(collect_key, env, member, shared, progress)
         networks = self.actor(env.spec), self.critic(env.spec)
         setup = Setup(*networks, self.region, member.weights, member.index, shared, progress)
-        batches = self._sample(sample_key, agent, worker.replay, progress)
+        batches = self._sample(sample_key, agent, worker.replay)
         draws = jax.vmap(lambda key: self.loss.draw(key, setup, self.batch_size))(
             jax.random.split(draw_key, self.updates)
         )
@@ -248,22 +257,25 @@ class OffPolicy(struct.PyTreeNode):
         self, key: Key, env: Environment, member: Member, shared: Shared, progress: Array
     ) -> tuple[Agent, Worker, Array]:
         agent, worker, actor = member.agent, member.worker, self.actor(env.spec)
-        edge, warming_up = actor.feature_count, worker.steps < self.random_steps
+        edge, size = actor.feature_count, actor.action_space.size
+        warming_up = worker.steps < self.random_steps
         # The last column of noise decides when to act at random, so such spells last as well.
         threshold = ndtri(jnp.where(warming_up, 1, self.aimless_share * (1 - progress)))
 
-        def behave(seen: Array, noise: Array) -> tuple[Array, Array]:
+        def behave(seen: Array, noises: Array) -> tuple[Array, Array]:
             inputs = actor.inputs(agent.policy, seen[:, :edge], seen[:, edge:])
             policy = actor.distribution(agent.policy["parameters"], inputs)
-            sample = policy.explore(noise[:, :-1], aimless=noise[:, -1:] < threshold)
+            white, lasting, gate = jnp.split(noises, [size, 2 * size], axis=-1)
+            sample = policy.explore(jnp.where(gate < threshold, lasting, white), gate < threshold)
             return actor.action(sample), actor.encode(sample)
 
-        noise_key, rollout_key = jax.random.split(key)
+        white_key, noise_key, rollout_key = jax.random.split(key, 3)
         noise = experience.lasting_noise(
             noise_key, worker.noise, self.rollout_length, self.noise_persistence
         )
+        white = jax.random.normal(white_key, (*noise.shape[:2], size), "float32")
         slots, seen = self._rollout(env, member.weights).collect(
-            rollout_key, worker.slots, behave, noise
+            rollout_key, worker.slots, behave, jnp.concatenate([white, noise], axis=-1)
         )
         seen = seen._replace(
             features=seen.features[..., :edge], next_features=seen.next_features[..., :edge]
@@ -277,23 +289,22 @@ class OffPolicy(struct.PyTreeNode):
         if self.normalize:
             rewards = agent.rewards.update(seen.reward.reshape(self.iteration_steps, -1))
             scale = shared.get("reward_scale", jnp.zeros_like(agent.scale))
+            foresight = 1 / jnp.maximum(1 - self.discount, 1 / env.spec.horizon)
             agent = agent.replace(
                 policy=agent.policy | {"moments": agent.policy["moments"].update(rows.features)},
                 rewards=rewards,
-                scale=1 / reciprocal(jnp.where(scale > 0, scale, rewards.size)),
+                scale=foresight / _VALUE_SIZE / reciprocal(jnp.where(scale > 0, scale, rewards.size)),
             )
         return agent, worker, seen.failed.mean(dtype="float32")
 
-    def _sample(self, key: Key, agent: Agent, replay: Replay, progress: Array) -> Experience:
+    def _sample(self, key: Key, agent: Agent, replay: Replay) -> Experience:
         """An iteration's minibatches, with rewards in the agent's units."""
         shape = self.updates, self.batch_size
         if self.balanced_replay:
             rows = experience.balanced(key, replay, shape)
         else:
             rows = replay.sample(key, shape)
-        bonus = self.optimism * self.return_steps * jnp.maximum(1 - 2 * progress, 0)
-        bonus = jnp.where(rows.discount[..., None] > 0, bonus, 0)
-        return rows._replace(reward=rows.reward / agent.scale + bonus)
+        return rows._replace(reward=rows.reward / agent.scale)
 
     def _rollout(self, env: Environment, centre: Array) -> experience.Rollout:
         return experience.with_preferences(

@@ -11,7 +11,8 @@ over exactly, a snapshot is read in its own units, and neighbours' critics count
 """
 
 import math
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,7 @@ from mojax.algorithms.experience import Experience
 from mojax.algorithms.off_policy import Agent, Setup
 from mojax.critics import pessimistic
 from mojax.networks import Head
+from mojax.population import Budget
 from mojax.settings import setting
 from mojax.snapshots import Best, Snapshots, indexed_max
 from mojax.types import Box, Key, PyTree
@@ -55,12 +57,16 @@ class Pensieve(struct.PyTreeNode):
         1, "random preferences that the critics are also asked about", "[0, 64]", static=True
     )
     mixed_batches: bool = setting(True, "a preference per sample, not per batch", static=True)
-    actor_share: float = setting(0.5, "share of a batch for the actor", "(0, 1]", static=True)
-    initial_temperature: float = setting(0.1, "the temperature at the start", "(0, inf)")
+    actor_share: float = setting(1.0, "share of a batch for the actor", "(0, 1]", static=True)
+    initial_temperature: float = setting(0.02, "the temperature at the start", "(0, inf)")
     initial_entropy: float = setting(-0.5, "target entropy per action component, at the start")
     final_entropy: float = setting(-2.0, "target entropy per action component, at the end")
-    entropy_backup: float = setting(0.0, "weight of entropy in the critics' targets", "[0, 1]")
     dual_learning_rate: float = setting(3e-3, "Adam's step size for the duals", "[0, inf)")
+
+    def fitted(self, budget: Budget) -> Mapping[str, Any]:
+        """A long episode needs a policy that is robust, and a short one a policy that is exact."""
+        initial, final = (0.6, 0.0) if budget.spec.long else (0.0, -2.0)
+        return {"initial_entropy": initial, "final_entropy": final}
 
     def init(self, snapshot: PyTree) -> tuple[Array, Memory]:
         countdown = jnp.int32(self.snapshot_start + self.snapshot_interval)
@@ -98,7 +104,7 @@ class Pensieve(struct.PyTreeNode):
         actions, chances, log_chances = policy.outcomes(draws.next_noise)
         values = setup.critic.values(agent.target, inputs, actions)
         values = pessimistic(values, weights[:, None])
-        values -= self.entropy_backup * jnp.exp(agent.duals) * log_chances[..., None]
+        values -= jnp.exp(agent.duals) * log_chances[..., None]
         target = batch.reward + batch.discount[:, None] * (chances[..., None] * values).sum(axis=1)
         inputs = actor.inputs(agent.policy, batch.features, weights)
         errors = setup.critic.taken(critic, inputs, batch.action) - target
