@@ -104,6 +104,7 @@ _HUNG = {
     "snapshot_interval": 1000,
     "snapshot_start": 20_000,
     "other_preferences": 4,
+    "snapshot_margin": 0.0,
     "mixed_batches": False,
     "actor_share": 1.0,
     "initial_temperature": 1.0,
@@ -116,11 +117,11 @@ _GRID = _NO_PENSIEVE | {"members": 19, "preference_margin": 0.1}
 
 METHODS = {
     "pensieve-population": Method(
-        "conditioned members that share critics and experience, with assimilation",
+        "conditioned members that share their critics, with assimilation",
         {
             "default": Recipe(
                 _PENSIEVE,
-                (CommonUnits(), RegionalAssimilation(sections=8), Sharing()),
+                (CommonUnits(), RegionalAssimilation(sections=8), Sharing(), Steering()),
                 _NO_PENSIEVE,
                 _regional_size,
             )

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
+import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from mojax.networks import Actor
+from mojax.normalize import reciprocal
 from mojax.regions import Point, Region
 from mojax.types import Environment, Key, PyTree, Spec
 
@@ -54,6 +56,16 @@ class Population(struct.PyTreeNode):
         """Each member's mean selection returns."""
         return self.probe_returns.mean(axis=-2)
 
+    def contest(self) -> Float[Array, "members 1+neighbours probes"]:
+        """At each member's probes: the best utility of its own returns, then of each neighbour's.
+
+        It needs `shared["neighbours"]` and `shared["reward_scale"]`. No returns count as -inf.
+        """
+        rivals = jnp.column_stack([self.members.index, self.shared["neighbours"]])
+        weights = self.probes * reciprocal(self.shared["reward_scale"])
+        utilities = (weights[:, None, :, None] * self.probe_returns[rivals, None]).sum(axis=-1)
+        return jnp.where(jnp.isfinite(utilities), utilities, -jnp.inf).max(axis=-1)
+
     def share(self, **entries: PyTree) -> Self:
         """Returns the population with these entries of `shared` added or replaced."""
         return self.replace(shared={**self.shared, **entries})
@@ -65,14 +77,12 @@ class Context(struct.PyTreeNode):
     Attributes:
         generation: How many generations have finished.
         schedule: How many generations schedules are laid out over.
-        steps: How many steps a member learns from in a generation.
         front: The selection returns of the archive's policies.
         valid: Which rows of `front` are in use.
     """
 
     generation: Int[Array, ""]
     schedule: int = struct.field(pytree_node=False)
-    steps: int = struct.field(pytree_node=False)
     front: Float[Array, "capacity objectives"]
     valid: Bool[Array, "capacity"]
 
@@ -81,7 +91,6 @@ class Budget(NamedTuple):
     """What a learner's settings are fitted to: the task, and each member's share of the steps."""
 
     spec: Spec
-    members: int
     steps: int
     return_discount: float
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from mojax.types import Key, PyTree, Shape
 
@@ -39,15 +39,14 @@ class Replay(struct.PyTreeNode):
     def capacity(self) -> int:
         return self.matrix.shape[-2]
 
-    def push(self, rows: PyTree, when: ArrayLike = True) -> Self:
-        """Writes up to `capacity` rows over the oldest ones, if `when` holds."""
+    def push(self, rows: PyTree) -> Self:
+        """Writes up to `capacity` rows over the oldest ones."""
         flat = jnp.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(rows)])
         places = (self.head + jnp.arange(len(flat))) % self.capacity
-        places, count = jnp.where(when, places, self.capacity), len(flat) * jnp.int32(when)
         return self.replace(
-            matrix=self.matrix.at[places].set(flat.astype("float32"), mode="drop"),
-            head=(self.head + count) % self.capacity,
-            size=jnp.minimum(self.size + count, self.capacity),
+            matrix=self.matrix.at[places].set(flat.astype("float32")),
+            head=(self.head + len(flat)) % self.capacity,
+            size=jnp.minimum(self.size + len(flat), self.capacity),
         )
 
     def sample(self, key: Key, shape: Shape) -> PyTree:
@@ -56,10 +55,6 @@ class Replay(struct.PyTreeNode):
     def places(self, key: Key, shape: Shape) -> Int[Array, "*batch"]:
         """Draws the places of written rows uniformly, with replacement."""
         return jax.random.randint(key, shape, 0, self.size, "int32")
-
-    def latest(self, count: int) -> PyTree:
-        """Returns the last `count` rows, oldest first."""
-        return self.read((self.head - count + jnp.arange(count)) % self.capacity)
 
     def read(self, places: Int[Array, "*batch"]) -> PyTree:
         structure, shapes = self.layout

@@ -243,7 +243,6 @@ class Trainer(struct.PyTreeNode):
         context = Context(
             state.generation,
             self._schedule,
-            self.iterations * self.learner.iteration_steps,
             known.returns,
             pareto.front(known.returns, known.valid),
         )

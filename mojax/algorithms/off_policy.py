@@ -155,13 +155,13 @@ class OffPolicy(struct.PyTreeNode):
         share = min(max(updates / steps, 1 / 64), 1 / 4)
         foresight = 500 if spec.long else min(max(2 * spec.horizon, 20), 100)
         # Long returns go stale as the policy changes, so they are not kept for long.
-        replay_size = 100_000 * min(budget.members, 2) if spec.long else 1_000_000
+        replay_size = 100_000 if spec.long else 1_000_000
         return {
             "hidden_sizes": (64, 64) if self.actor(spec).feature_count < 16 else (128, 128),
             "rollout_length": 64 if spec.long else 32,
             "environments": 2 ** min(max(environments.bit_length() - 1, 0), 5),
             "updates": min(max(round(share * self.iteration_steps), 1), 4096),
-            "replay_size": max(min(3 * steps, replay_size), self.iteration_steps),
+            "replay_size": max(min(steps, replay_size), self.iteration_steps),
             "random_steps": min(steps // 20, 20_000),
             "return_steps": min(16 if spec.long else 4, self.rollout_length),
             "aimless_share": min(0.3, 15 / spec.horizon),

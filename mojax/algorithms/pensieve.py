@@ -58,6 +58,9 @@ class Pensieve(struct.PyTreeNode):
     )
     mixed_batches: bool = setting(True, "a preference per sample, not per batch", static=True)
     actor_share: float = setting(1.0, "share of a batch for the actor", "(0, 1]", static=True)
+    snapshot_margin: float = setting(
+        0.2, "share by which another critic must beat the current one", "[0, inf)"
+    )
     initial_temperature: float = setting(0.02, "the temperature at the start", "(0, inf)")
     initial_entropy: float = setting(-0.5, "target entropy per action component, at the start")
     final_entropy: float = setting(-2.0, "target entropy per action component, at the end")
@@ -131,8 +134,10 @@ class Pensieve(struct.PyTreeNode):
         critics = current.join(agent.memory.snapshots)
         if "critics" in setup.shared:
             neighbours = setup.shared["neighbours"][setup.index]
-            critics = critics.join(setup.shared["critics"].take(neighbours))
-        return critics
+            theirs = setup.shared["critics"].take(neighbours)
+            critics = critics.join(theirs.replace(filled=setup.shared["ahead"][setup.index]))
+        margins = self.snapshot_margin * (jnp.arange(len(critics.filled)) > 0)
+        return critics.replace(stack=critics.stack | {"margin": margins})
 
     def remember(self, agent: Agent, setup: Setup) -> Memory:
         snapshots, countdown = agent.memory
@@ -152,6 +157,8 @@ class Pensieve(struct.PyTreeNode):
             values = setup.critic.values(snapshot["critic"], inputs, actions)
             values *= snapshot["scale"] / agent.scale
             values = pessimistic(values, weights[:, None])
+            utility = (values * weights[:, None]).sum(axis=-1, keepdims=True)
+            values -= snapshot["margin"] * jnp.abs(stop_gradient(utility))
             return values[:, 0] if isinstance(setup.actor.action_space, Box) else values
 
         return indexed_max(critics, critic, rows, rows[-1], candidates)

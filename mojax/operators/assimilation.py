@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from mojax.normalize import reciprocal
 from mojax.pareto import nondominated
 from mojax.population import Context, Population
 from mojax.settings import setting
@@ -94,10 +93,7 @@ class RegionalAssimilation(Assimilation):
     """
 
     def parents(self, population: Population) -> Int[Array, "members"]:
-        rivals = jnp.column_stack([population.members.index, population.shared["neighbours"]])
-        weights = population.probes * reciprocal(population.shared["reward_scale"])
-        utilities = (weights[:, None, :, None] * population.probe_returns[rivals, None]).sum(-1)
-        utilities = jnp.where(jnp.isfinite(utilities), utilities, -jnp.inf).max(axis=-1)
+        index, utilities = population.members.index, population.contest()
         beats = (utilities > utilities[:, :1]).all(axis=-1)
         best = jnp.where(beats, utilities.mean(axis=-1), -jnp.inf).argmax(axis=-1)
-        return rivals[population.members.index, best]
+        return jnp.column_stack([index, population.shared["neighbours"]])[index, best]

@@ -1,6 +1,5 @@
-"""What off-policy members give each other: units, critics and experience."""
+"""What off-policy members give each other: units and critics."""
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
@@ -28,42 +27,36 @@ class CommonUnits(struct.PyTreeNode):
 
 
 class Sharing(struct.PyTreeNode):
-    """The `Operator` that lets members learn from their nearest neighbours in preference.
+    """The `Operator` that lets actors consult their nearest neighbours' critics.
 
-    Every member's critics are stacked in `shared["critics"]`, and `shared["neighbours"]` says which
-    of them each member reads. Each also gets its neighbours' last generation of experience: a vector
-    reward serves any preference, and a critic can only be trusted on states that it has seen.
+    Every member's critics are stacked in `shared["critics"]`. `shared["neighbours"]` says which of
+    them a member reads, and `shared["ahead"]` which of those have earned it: a max over critics
+    finds their errors as readily as their knowledge, so a neighbour only counts while its returns
+    beat the member's own at one of the member's preferences.
     """
 
-    neighbours: int = setting(2, "members that each one learns from", "[1, 64]", static=True)
+    neighbours: int = setting(2, "members that each one is compared with", "[1, 64]", static=True)
     share_critics: bool = setting(True, "let actors consult neighbours' critics", static=True)
-    share_experience: bool = setting(True, "copy neighbours' steps into replay", static=True)
 
     def init(self, population: Population) -> tuple[None, Population]:
-        table = nearest(population.members.preference, self.neighbours)
-        return None, self._stack_critics(population.share(neighbours=table), trained=False)
+        population = population.share(
+            neighbours=nearest(population.members.preference, self.neighbours)
+        )
+        return None, self._publish(population)
 
     def step(
         self, key: Key, state: None, population: Population, context: Context
     ) -> tuple[None, Population]:
-        population = self._stack_critics(population, trained=context.generation > 0)
-        members, table = population.members, population.shared["neighbours"]
-        replay, count = members.worker.replay, table.shape[1]
-        rows = min(context.steps, replay.capacity // (count + 1))
-        if self.share_experience and count and rows:
-            recent = jax.vmap(lambda one: one.latest(rows))(replay)
-            gifts = jax.tree.map(lambda x: x[table].reshape(len(x), -1, *x.shape[2:]), recent)
-            replay = jax.vmap(lambda one, new: one.push(new, context.generation > 0))(replay, gifts)
-            members = members.replace(worker=members.worker.replace(replay=replay))
-        return None, population.replace(members=members)
+        return None, self._publish(population)
 
-    def _stack_critics(self, population: Population, trained: Array | bool) -> Population:
+    def _publish(self, population: Population) -> Population:
         if not self.share_critics:
             return population
-        members = population.members
+        members, utilities = population.members, population.contest()
         # An agent that was just assimilated still knows its parent's region.
         critics = Snapshots.of(members.agent.snapshot(members.weights[population.parents]))
-        return population.share(critics=critics.replace(filled=critics.filled & trained))
+        ahead = (utilities[:, 1:] > utilities[:, :1]).any(axis=-1)
+        return population.share(critics=critics, ahead=ahead)
 
 
 def nearest(preferences: Float[Array, "members objectives"], count: int) -> Int[Array, "members n"]:
