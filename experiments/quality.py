@@ -1,11 +1,13 @@
 """How good the fronts are with default settings, scored on fresh episodes after loading.
 
     python experiments/quality.py OUT [--tasks pendulum drag-runner] [--seeds 3] [--unit 1000]
+                                      [--method q-pensieve] [--set steps=3e5 share_critics=False]
 
 Each run is saved under OUT, and one that is already there is scored without training it again.
 """
 
 import argparse
+import ast
 import dataclasses
 import json
 from pathlib import Path
@@ -16,7 +18,7 @@ import numpy as np
 
 import mojax
 import mojax_envs
-from mojax.indicators import hypervolume
+from mojax.indicators import expected_utility, hypervolume
 
 TASKS = ["pendulum", "drag-runner", "three-levers", "deep-sea-treasure-v0"]
 
@@ -49,6 +51,7 @@ def score(path: Path, env: mojax.Task, episodes: int) -> str:
     seconds = sum(summary[f"{part}_seconds"] for part in ("compile", "train", "final"))
     volume = hypervolume(returns, spec.reference_point)
     line = f"{path.name:40} {seconds:4.0f} s {len(returns):4} points  hypervolume {volume:,.6g}"
+    line += f", utility {expected_utility(returns):.4g}"
     if spec.exact_front:
         exact = spec.exact_front()
         line += f", {volume / hypervolume(exact, spec.reference_point):.1%} of the exact"
@@ -66,16 +69,20 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--episodes", type=int, default=1000)
     parser.add_argument("--unit", type=float, default=1, help="multiplies the first objective")
+    parser.add_argument("--set", nargs="+", default=[], metavar="SETTING=VALUE")
     flags = parser.parse_args()
     jax.config.update("jax_num_cpu_devices", joblib.cpu_count())
 
+    chosen = {name: ast.literal_eval(text) for name, text in (x.split("=") for x in flags.set)}
+    folder = flags.out / "-".join([flags.method, flags.preset, *flags.set])
+
     for task in flags.tasks:
         env = mojax_envs.make(task)
-        trainer = mojax.make(flags.method, in_other_units(env, flags.unit), preset=flags.preset)
+        trainer = mojax.make(
+            flags.method, in_other_units(env, flags.unit), preset=flags.preset, **chosen
+        )
         for seed in range(flags.seeds):
-            path = (
-                flags.out / f"{flags.method}-{flags.preset}" / f"{task}-x{flags.unit:g}-seed-{seed}"
-            )
+            path = folder / f"{task}-x{flags.unit:g}-seed-{seed}"
             if not path.exists():
                 mojax.run(trainer, seed, path, progress=False)
             print(score(path, env, flags.episodes), flush=True)

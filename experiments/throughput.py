@@ -75,9 +75,7 @@ def main() -> None:
     print(
         f"{flags.task}, {trainer.members} members, {learner.hidden_sizes}, {learner.epochs} epochs"
     )
-    print(
-        f"devices          {jax.device_count()} x {jax.devices()[0].device_kind}, JAX {jax.__version__}"
-    )
+    print(f"devices          {jax.device_count()} x {jax.devices()[0].device_kind}")
     print(f"compile          {compile_seconds:.1f} s")
     print(f"steps/s          {trainer.generation_steps / seconds:,.0f} (median generation)")
     print(f"  learned from   {learning_steps / seconds:,.0f}")

@@ -38,7 +38,7 @@ class Archive(struct.PyTreeNode):
     def of(
         cls, stack: PyTree, asked: Float[Array, "members each objectives"], generation: Array
     ) -> Self:
-        """Returns an unscored row for each member of `stack` at each preference that it is asked."""
+        """Returns an unscored row for each member of `stack` at each preference it is asked."""
         member = jnp.arange(len(asked), dtype="int32").repeat(asked.shape[1])
         preference = asked.reshape(len(member), -1)
         zeros, valid = jnp.zeros_like(preference), jnp.ones(len(member), bool)

@@ -30,12 +30,17 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
     trainer = suggest(schedule_steps=trainer.steps)
     steps = min(trainer.steps, trainer.schedule_steps)
     budget = Budget(spec, max(1, steps // members), trainer.return_discount)
-    for _ in range(3):
+    for _ in range(3):  # a suggestion may build on two others
         trainer = suggest(**trainer.learner.fitted(budget))
 
-    conditioned, iteration_steps = trainer.learner.region.conditioned, trainer.learner.iteration_steps
+    conditioned, iteration_steps = (
+        trainer.learner.region.conditioned,
+        trainer.learner.iteration_steps,
+    )
     least_steps = _LEAST_HORIZONS * horizon * (2 if conditioned else 1)
-    most_iterations = max(_MOST_ITERATIONS, least_steps // iteration_steps, 2**14 // iteration_steps)
+    most_iterations = max(
+        _MOST_ITERATIONS, least_steps // iteration_steps, 2**14 // iteration_steps
+    )
     generation_steps = budget.steps // _clip(budget.steps / least_steps, 1, _GENERATIONS)
     episodes = _SELECTION_SHARE * min(generation_steps, most_iterations * iteration_steps) / horizon
     if conditioned:

@@ -67,6 +67,7 @@ _VMPO, _LITERAL_VMPO = OnPolicy(vmpo.Scalarized()), OnPolicy(vmpo.Literal())
 # From Table 1 and Section 4 of Kim, Park and Ahn (2022). The batch of 256 is one minibatch.
 _KIM = {
     "members": 51,
+    "activation": "tanh",
     "learning_rate": 1e-4,
     "discount": 0.99,
     "trace_decay": 0.99,

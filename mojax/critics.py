@@ -32,7 +32,7 @@ class Critic:
 
 @dataclasses.dataclass(frozen=True)
 class ActionCritic:
-    """The values of actions, by twin networks. A discrete action is an output, any other an input."""
+    """Twin networks for the values of actions: outputs if discrete, and otherwise inputs."""
 
     network: Network
     action_space: Box | Discrete

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from mojax.types import Key, Shape
 
-# What an expectation over actions sums over: the actions, their weights and their log-probabilities.
+# What an expectation over actions sums over: actions, their weights and log-probabilities.
 Outcomes = tuple[
     Float[Array, "batch actions ..."], Float[Array, "batch actions"], Float[Array, "batch actions"]
 ]

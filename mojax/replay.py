@@ -13,7 +13,7 @@ from mojax.types import Key, PyTree, Shape
 
 
 class Replay(struct.PyTreeNode):
-    """The latest rows of any pytree of float arrays. One matrix holds them, so a read is one gather.
+    """The latest rows of any pytree of float arrays. As one matrix, a read is one gather.
 
     Attributes:
         matrix: The rows, flattened.

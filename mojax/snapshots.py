@@ -105,6 +105,7 @@ def indexed_max(
             "preferences and candidates must have the shapes [batch, objectives] and "
             f"[candidates, batch, objectives], got {preferences.shape} and {candidates.shape}"
         )
+    snapshots, inputs, candidates = jax.tree.map(jnp.asarray, (snapshots, inputs, candidates))
     stack, slots = jax.lax.stop_gradient(snapshots.stack), len(snapshots.filled)
 
     def utility(parameters: PyTree, rows: PyTree, candidate: Array) -> Array:
@@ -120,7 +121,7 @@ def indexed_max(
         utilities = utilities.reshape(-1, *utilities.shape[2:])
         return Best(utilities.max(axis=0), *jnp.divmod(utilities.argmax(axis=0), len(candidates)))
 
-    rows = inputs, preferences
+    rows = inputs, jnp.asarray(preferences)
     best = rank(jax.lax.stop_gradient(rows))
     if best.utility.ndim > 1:
         return rank(rows)

@@ -1,8 +1,19 @@
 import hypothesis
 import jax
+import pytest
 
 # Two devices, so that every test of training also goes through sharding.
 jax.config.update("jax_num_cpu_devices", 2)
+# Most tests spend their time compiling.
+jax.config.update("jax_disable_most_optimizations", True)
 
 hypothesis.settings.register_profile("mojax", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("mojax")
+
+
+@pytest.fixture
+def optimized():
+    """For a test that spends its time running."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)

@@ -26,8 +26,9 @@ def test_docstring_examples():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.usefixtures("optimized")
 def test_manual_examples(page, tmp_path, monkeypatch):
-    """A page's examples run in order, as one script. A comment `# -> x` is a line that they print."""
+    """A page's examples run in order, as one script. `# -> x` is a line that they print."""
     monkeypatch.chdir(tmp_path)
     script = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     printed = []

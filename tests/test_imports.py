@@ -17,11 +17,14 @@ assert len(jax.devices("cpu")) == 3
 
 parents = mojax.choose_parents([[0], [1]], [[1], [1]])
 assert mojax.gather(np.array([5, 6]), parents).tolist() == [6, 6]
+ring = mojax.Snapshots.empty(0.0, 2).push(3.0)
+best = mojax.indexed_max(ring, lambda p, x, w: p * w, None, np.ones((1, 1)), np.ones((1, 1, 1)))
+assert best.utility.tolist() == [3]
 loaded = {"brax", "gymnax", "matplotlib", "mujoco", "orbax"} & set(sys.modules)
 assert not loaded, loaded
 """
 
 
-def test_importing_changes_no_setting_and_assimilating_loads_no_simulator():
+def test_importing_changes_no_setting_and_the_mechanisms_load_no_simulator():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -5,8 +5,9 @@ import pytest
 from scipy import integrate, stats
 
 import mojax
+from mojax.critics import Critic
 from mojax.distributions import Categorical, Gaussian
-from mojax.networks import MLP, Actor, Critic
+from mojax.networks import MLP, Actor
 from mojax.normalize import Moments
 
 NETWORK = MLP((4,), "tanh")

@@ -15,7 +15,7 @@ def policy():
     stack["parameters"]["bias"] = jnp.arange(4.0)[:, None] / 10
     returns = jnp.array([[1.0, -10], [5, -100], [6, -1000], [99, 0]])
     rows = mojax.Front(returns, 0 * returns, 0 * returns)
-    return mojax.Policy(actor, ("speed", "energy"), stack, rows, jnp.arange(4) < 3)
+    return mojax.Policy(actor, ("speed", "energy"), stack, jnp.arange(4), rows, jnp.arange(4) < 3)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Default settings on a small budget, against exact fronts. experiments/quality.py runs full size."""
+"""Default settings on a small budget, against exact fronts."""
 
 import jax
 import numpy as np
@@ -9,11 +9,12 @@ import mojax
 import mojax_envs
 from mojax.indicators import hypervolume
 
+pytestmark = pytest.mark.usefixtures("optimized")
 
-def front(env):
-    return mojax.train(
-        mojax.make("assimilation", env, steps=3e6), jax.random.key(0)
-    ).policy.front.returns
+
+def front(env, method="assimilation", steps=3e6):
+    result = mojax.train(mojax.make(method, env, steps=steps), jax.random.key(0))
+    return result.policy.front.returns
 
 
 def share(returns, spec):
@@ -40,3 +41,14 @@ def test_the_runners_front_is_found_and_evenly_covered_in_any_units(unit):
 def test_most_of_the_exact_hypervolume_is_found(name, least):
     env = mojax_envs.make(name)
     assert least < share(front(env), env.spec) < 1 + 1e-5
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "least"),
+    [("pensieve-population", "drag-runner", 0.95), ("q-pensieve", "three-levers", 0.92)],
+)
+def test_conditioned_agents_find_the_front_in_any_units(method, name, least):
+    env = mojax_envs.make(name)
+    units = np.append(1000, np.ones(len(env.spec.objectives) - 1)).astype("float32")
+    returns = front(rewarded(env, lambda reward, _: reward * units), method, 50_000) / units
+    assert least < share(returns, env.spec) < 1

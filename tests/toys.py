@@ -19,6 +19,29 @@ TINY = {
     "hidden_sizes": (8,),
     "steps": 3 * 3 * (4 * 4 * 8 + 2 * 5),
 }
+_TINY_OFF_POLICY = {
+    "updates": 3,
+    "batch_size": 12,
+    "replay_size": 100,
+    "random_steps": 40,
+    "snapshot_interval": 4,
+    "snapshot_start": 2,
+    "selection_preferences": 2,
+    "selection_episodes": 1,
+    "final_preferences": 5,
+    "final_episodes": 8,
+}
+
+
+def tiny(method, env, preset="default", **chosen):
+    """Any method at the size of `TINY`. A lone agent stays alone."""
+    recipe = mojax.METHODS[method].presets[preset]
+    known = {field.name for field in recipe.fields()}
+    sizes = TINY | (_TINY_OFF_POLICY if "updates" in known else {})
+    if (recipe.size(env.spec) | recipe.settings)["members"] == 1:
+        sizes |= {"members": 1, "steps": TINY["steps"] // 3}
+    sizes = {name: value for name, value in sizes.items() if name in known}
+    return mojax.make(method, env, preset=preset, **sizes | chosen)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +88,16 @@ def counter(horizon, ends_at=None, breaks_at=None):
         horizon=horizon,
     )
     return mojax.Task(spec, reset, step)
+
+
+def unseen_clock(env):
+    """Hides a counter's count, so that the time limit cannot be seen coming."""
+
+    def step(key, state, action):
+        state, timestep = env.step(key, state, action)
+        return state, timestep._replace(observation=state.at[0].set(0))
+
+    return mojax.Task(env.spec, env.reset, step)
 
 
 def rewarded(env, change):

@@ -75,7 +75,7 @@ def robot(
     reward: Callable[[Stride], Sequence[Any]],
     **facts: Any,
 ) -> Task:
-    """Makes a task of 1,000 steps. `facts` are the fields of its `Spec` that the body leaves open."""
+    """Makes a task of 1,000 steps. `facts` are the rest of its `Spec`."""
     simulator, height = engine(body.model, physics), 1 if body.model.planar else 2
 
     def observe(now: Reading) -> Array:

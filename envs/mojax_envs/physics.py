@@ -5,11 +5,12 @@ import dataclasses
 import functools
 import importlib.metadata
 import io
-import threading
+import queue
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -52,7 +53,7 @@ class Model:
 
 @dataclasses.dataclass(frozen=True)
 class Engine:
-    """One robot in one simulator: `start(position, velocity)`, `step(state, action)`, `read(state)`."""
+    """One robot in one simulator. `start` takes a position and a velocity."""
 
     rest: np.ndarray
     velocities: int
@@ -108,7 +109,7 @@ def _mjx_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Reading
     def step(state: Reading, action: Array) -> Reading:
         data = blank.replace(qpos=state.position, qvel=state.velocity, ctrl=action)
         # An accelerator's default products are too coarse for the contact solver.
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision("highest"), _native_friction_axes():
             data = jax.lax.fori_loop(0, model.substeps, lambda _, d: mjx.step(on_device, d), data)
         if model.planar:
             return Reading(data.qpos, data.qvel, data.qpos[0], state.contacts)
@@ -118,26 +119,57 @@ def _mjx_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Reading
     return step
 
 
+def _native_friction_axes() -> contextlib.AbstractContextManager:
+    """While tracing, has MJX turn a capsule's friction pyramid along the capsule, as MuJoCo does.
+
+    MJX uses the world's axes once a capsule stands within 30° of upright. A planar robot cannot
+    tell, but the ant's feet would slide differently.
+    """
+    from mujoco import mjtGeom
+    from mujoco.mjx._src.collision_driver import _COLLISION_FUNC as colliders
+
+    pair = mjtGeom.mjGEOM_PLANE, mjtGeom.mjGEOM_CAPSULE
+    original = colliders[pair]
+
+    @functools.wraps(original)
+    def collide(model: Any, data: Any, key: Any, geoms: Array) -> tuple[Array, Array, Array]:
+        distance, place, frame = original(model, data, key, geoms)
+        normal, axis = frame[:, 0], data.geom_xmat[geoms[:, 1], :, 2].repeat(2, axis=0)
+        along = axis - normal * (normal * axis).sum(axis=-1, keepdims=True)
+        length = jnp.linalg.norm(along, axis=-1, keepdims=True)
+        along = jnp.where(length > 1e-6, along / length, frame[:, 1])
+        return distance, place, jnp.stack([normal, along, jnp.cross(normal, along)], axis=1)
+
+    return mock.patch.dict(colliders, {pair: collide})
+
+
 def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Reading]:
     """Steps on the host. It is still a pure function, as it takes and returns the whole state."""
     import mujoco
 
-    own, nq, nv = threading.local(), compiled.nq, compiled.nv
+    # XLA's threads drop their Python state after each call, so they cannot keep a workspace each.
+    idle: queue.SimpleQueue = queue.SimpleQueue()
+    nq, nv = compiled.nq, compiled.nv
     parts = mujoco.mjtState
     given = parts.mjSTATE_QPOS | parts.mjSTATE_QVEL | parts.mjSTATE_WARMSTART | parts.mjSTATE_CTRL
     edges = np.cumsum([nq, nv, 1, 0 if model.planar else 6 * (compiled.nbody - 1)])
 
     def simulate(before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
-        if not hasattr(own, "data"):
-            own.data = mujoco.MjData(compiled)
-        data = own.data
+        try:
+            data = idle.get_nowait()
+        except queue.Empty:
+            data = mujoco.MjData(compiled)
         for row in rows.tolist():
             mujoco.mj_setState(compiled, data, before[row], given)
             mujoco.mj_step(compiled, data, model.substeps)
             after[row, :nq], after[row, nq : nq + nv] = data.qpos, data.qvel
             if not model.planar:
                 mujoco.mj_rnePostConstraint(compiled, data)
-                after[row, nq + nv], after[row, edges[2] :] = data.xpos[1, 0], data.cfrc_ext[1:].flat
+                after[row, nq + nv], after[row, edges[2] :] = (
+                    data.xpos[1, 0],
+                    data.cfrc_ext[1:].flat,
+                )
+        idle.put(data)
 
     def on_host(inputs: np.ndarray) -> np.ndarray:
         before = np.asarray(inputs, float).reshape(-1, inputs.shape[-1])

@@ -15,7 +15,11 @@ def hopper_3d(physics: Physics = "brax") -> Task:
     return robot(
         HOPPER,
         physics,
-        lambda stride: [stride.speed, 15 * (stride.height - HOPPER_HEIGHT), -1.5 * stride.efforts.sum()],
+        lambda stride: [
+            stride.speed,
+            15 * (stride.height - HOPPER_HEIGHT),
+            -1.5 * stride.efforts.sum(),
+        ],
         objectives=("speed", "height", "energy"),
         reference_point=(0, -1000, -1000),
     )

@@ -72,7 +72,9 @@ def lasting_noise(
     return jax.lax.scan(drift, last, jax.random.normal(key, (length, *last.shape), "float32"))[1]
 
 
-def several_steps(seen: Transitions, aimless: Bool[Array, "time envs"], steps: int, discount: ArrayLike) -> Experience:
+def several_steps(
+    seen: Transitions, aimless: Bool[Array, "time envs"], steps: int, discount: ArrayLike
+) -> Experience:
     """Looks `steps` ahead from each step, within its episode and short of any aimless step."""
     one = Experience(
         seen.features,

@@ -1,4 +1,4 @@
-"""The off-policy iteration: add a few steps to replay, then take gradient steps on samples of it."""
+"""The off-policy iteration: add a few steps to replay, then learn from samples of it."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
@@ -293,7 +293,9 @@ class OffPolicy(struct.PyTreeNode):
             agent = agent.replace(
                 policy=agent.policy | {"moments": agent.policy["moments"].update(rows.features)},
                 rewards=rewards,
-                scale=foresight / _VALUE_SIZE / reciprocal(jnp.where(scale > 0, scale, rewards.size)),
+                scale=foresight
+                / _VALUE_SIZE
+                / reciprocal(jnp.where(scale > 0, scale, rewards.size)),
             )
         return agent, worker, seen.failed.mean(dtype="float32")
 

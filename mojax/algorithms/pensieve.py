@@ -4,10 +4,11 @@ against the best of several critics and preferences. With a' ~ π(·|s', λ) and
     j*     = argmin_j λ · Qtarget_j(s', a', λ)
     y      = r + γ [Qtarget_j*(s', a', λ) - α log π(a'|s', λ)]
     critic = Σ_j Σ_i λ_i (Q_j,i(s, a, λ) - y_i)²
-    actor  = α log π(a|s, λ) - max_{Q' in current + snapshots} max_{λ' in W} min_j λ · Q'_j(s, a, λ')
+    actor  = α log π(a|s, λ) - max_{Q' in now + snapshots} max_{λ' in W} min_j λ · Q'_j(s, a, λ')
 
-With W = {λ} and no snapshots it is multi-objective SAC. Beyond the paper: discrete actions are summed
-over exactly, a snapshot is read in its own units, and neighbours' critics count as snapshots.
+With W = {λ} and no snapshots it is multi-objective SAC. Beyond the paper: discrete actions are
+summed over exactly, a snapshot is read in its own units and must win by a margin, and neighbours'
+critics count as snapshots.
 """
 
 import math
@@ -50,6 +51,7 @@ class Pensieve(struct.PyTreeNode):
     """The off-policy `Loss` of `q-pensieve`, `pensieve-population`, `mo-sac` and `sac-grid`."""
 
     head: ClassVar[Head] = "squashed"
+    maximize = staticmethod(indexed_max)
     snapshots: int = setting(1, "earlier critics that the actor consults", "[0, 64]", static=True)
     snapshot_interval: int = setting(1000, "updates between snapshots", "[1, 1e9]", static=True)
     snapshot_start: int = setting(2000, "updates before snapshots begin", "[0, 1e9]", static=True)
@@ -161,7 +163,7 @@ class Pensieve(struct.PyTreeNode):
             values -= snapshot["margin"] * jnp.abs(stop_gradient(utility))
             return values[:, 0] if isinstance(setup.actor.action_space, Box) else values
 
-        return indexed_max(critics, critic, rows, rows[-1], candidates)
+        return self.maximize(critics, critic, rows, rows[-1], candidates)
 
     def _target_entropy(self, setup: Setup) -> Array:
         each = self.initial_entropy + (self.final_entropy - self.initial_entropy) * setup.progress

@@ -27,7 +27,8 @@ def soft_policy_iteration(
     iterations: int = 30,
     snapshots: int = 4,
 ) -> tuple[
-    Float[Array, "preferences states actions"], Float[Array, "preferences states actions objectives"]
+    Float[Array, "preferences states actions"],
+    Float[Array, "preferences states actions objectives"],
 ]:
     """Returns each preference's policy and its vector Q. Each preference must sum to 1."""
     states, actions, objectives = rewards.shape

@@ -49,7 +49,10 @@ def read(directory: Path, network: Network | None) -> Policy:
         shape = freeze_shape(description["observation_shape"])
         actions = Discrete(**space) if "size" in space else _box(**space)
         objectives, points = tuple(description["objectives"]), len(arrays["front/returns"])
-        inputs, agents = (description["conditions"], description["head"]), arrays["source"].max() + 1
+        inputs, agents = (
+            (description["conditions"], description["head"]),
+            arrays["source"].max() + 1,
+        )
     except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"the policy in {directory} is damaged: {error!r}") from None
     if network is None:

@@ -181,9 +181,10 @@ def _marking_failure(writers: Sequence[storage.RunWriter]) -> Iterator[None]:
 
 
 def _introduction(trainer: Trainer, steps: int, mesh: Mesh) -> str:
+    members = f"{trainer.members} members" if trainer.members > 1 else "one agent"
     devices = f"{mesh.size} x {mesh.devices.flat[0].device_kind}"
     return (
-        f"{trainer.method} on {trainer.env.spec.name}: {trainer.members} members, "
+        f"{trainer.method} on {trainer.env.spec.name}: {members}, "
         f"{steps:,} steps, devices: {devices}"
     )
 

@@ -2,21 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import counter
+from toys import counter, unseen_clock
 
 import mojax
-from mojax.networks import Critic
+from mojax.critics import Critic
 from mojax.population import Member
-
-
-def unseen_clock(env):
-    """Hides the count, so that the time limit cannot be seen coming."""
-
-    def step(key, state, action):
-        state, timestep = env.step(key, state, action)
-        return state, timestep._replace(observation=state.at[0].set(0))
-
-    return mojax.Task(env.spec, env.reset, step)
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -32,12 +22,14 @@ def test_each_value_tends_to_the_discounted_sum(preset, env, total):
     chosen = {"discount": 0.8, "learning_rate": 3e-3, "environments": 4, "hidden_sizes": (16,)}
     learner, key = mojax.make("mo-vmpo", env, preset=preset, **chosen).learner, jax.random.key(0)
 
+    half = jnp.full(2, 0.5)
+
     @jax.jit
     def start_values():
         def iterate(member, key):
             return learner.step(key, env, member, {}, 0.0)
 
-        member = Member(*learner.init(key, env), jnp.full(2, 0.5), jnp.full(2, 0.5))
+        member = Member(*learner.init(key, env, half), half, half, 0)
         agent = jax.lax.scan(iterate, member, jax.random.split(key, 400))[0].agent
         actor = learner.actor(env.spec)
         inputs = actor.inputs(agent.policy, jnp.array([0, 0.5]))

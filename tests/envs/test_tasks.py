@@ -89,17 +89,23 @@ def test_the_pendulums_rewards_are_as_named():
 
 
 @pytest.mark.parametrize(
-    ("name", "seconds", "speed", "energy"),
-    [("hopper-2d", 0.008, 1, 1.5), ("halfcheetah-2d", 0.05, 1.1, 0.7)],
+    ("moves", "treasure", "time"),
+    [
+        ([(1, 0)], 0.7, -1),
+        ([(0.4, 1), (1, 0), (0.3, 0.3)], 8.2, -3),  # 0.42 from its centre
+        ([(1, 1), (1, 1), (1, 1), (1, 1)], 15.1, -4),
+        ([(1, 0.6), (1, -0.2)], -10, -2),
+        (
+            [(-1, 1), (1, -5), (0, 0)],
+            0.7,
+            -2,
+        ),  # an axis stays put at the edge, and moves are clipped
+        ([(0, 0)] * 50, 0, -50),
+    ],
 )
-def test_the_robots_rewards_are_as_named(name, seconds, speed, energy):
-    env = mojax_envs.make(name)
-    state, action = env.reset(KEY)[0], np.full(env.spec.action_space.shape, 0.5, "float32")
-    after, timestep = env.step(KEY, state, action)
-    moved = after.pipeline_state.x.pos[0, 0] - state.pipeline_state.x.pos[0, 0]
-    assert dict(zip(env.spec.objectives, timestep.reward.tolist(), strict=True)) == pytest.approx(
-        {"speed": speed * moved / seconds, "energy": -energy * 0.25 * action.size}, rel=1e-4
-    )
+def test_the_continuous_submarine_earns_what_the_map_says(moves, treasure, time):
+    earned = play(mojax_envs.make("dst-2d"), lambda now, _: np.array(moves[now], "float32"))
+    assert earned == pytest.approx({"treasure": treasure, "time": time})
 
 
 @pytest.mark.parametrize(

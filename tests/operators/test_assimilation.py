@@ -74,11 +74,16 @@ def test_nothing_changes_without_both_a_donor_and_a_taker(returns):
 
 def test_transfers_come_at_each_quarter_and_move_only_the_agent():
     preferences = jnp.array([[0.0, 1], [1, 0]])
-    members = Member(jnp.array([10, 20]), jnp.array([1, 2]), preferences, preferences)
-    scored = Population(members, jnp.array([[0.0, 0], [1, 1]]), jnp.arange(2), {})
-    unscored = scored.replace(returns=scored.returns * jnp.nan)
+    members = Member(
+        jnp.array([10, 20]), jnp.array([1, 2]), preferences, preferences, jnp.arange(2)
+    )
+    returns = jnp.array([[[0.0, 0]], [[1, 1]]])
+    scored = Population(members, preferences[:, None], returns, members.index, {})
+    unscored = scored.replace(probe_returns=returns * jnp.nan)
     after = [
-        Assimilation(4).step(None, None, scored if g else unscored, Context(g, 20, None, None))[1]
+        Assimilation(sections=4).step(
+            None, None, scored if g else unscored, Context(g, 20, None, None)
+        )[1]
         for g in range(20)
     ]
     assert [g for g in range(20) if after[g].members.agent.tolist() == [20, 20]] == [5, 10, 15]
