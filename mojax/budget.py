@@ -29,7 +29,7 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
     horizon, objectives = spec.horizon, len(spec.objectives)
     trainer = suggest(schedule_steps=trainer.steps)
     steps = min(trainer.steps, trainer.schedule_steps)
-    budget = Budget(spec, max(1, steps // members), trainer.return_discount)
+    budget = Budget(spec, members, max(1, steps // members), trainer.return_discount)
     for _ in range(3):  # a suggestion may build on two others
         trainer = suggest(**trainer.learner.fitted(budget))
 

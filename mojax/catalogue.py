@@ -123,7 +123,7 @@ METHODS = {
             "default": Recipe(
                 _PENSIEVE,
                 (CommonUnits(), RegionalAssimilation(sections=8), Sharing(), Steering()),
-                _NO_PENSIEVE,
+                _NO_PENSIEVE | {"snapshot_margin": 0.5},
                 _regional_size,
             )
         },

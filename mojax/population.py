@@ -91,6 +91,7 @@ class Budget(NamedTuple):
     """What a learner's settings are fitted to: the task, and each member's share of the steps."""
 
     spec: Spec
+    members: int
     steps: int
     return_discount: float
 

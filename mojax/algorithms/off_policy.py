@@ -151,7 +151,7 @@ class OffPolicy(struct.PyTreeNode):
         """Updates are the cost, so their number follows the task, and more steps spread them."""
         spec, steps = budget.spec, budget.steps
         environments = steps // (_LEAST_ITERATIONS * self.rollout_length)
-        updates = min(max(150 * spec.horizon, 40_000), 150_000)
+        updates = min(max(150 * spec.horizon, 40_000 if budget.members == 1 else 17_500), 150_000)
         share = min(max(updates / steps, 1 / 64), 1 / 4)
         foresight = 500 if spec.long else min(max(2 * spec.horizon, 20), 100)
         # Long returns go stale as the policy changes, so they are not kept for long.

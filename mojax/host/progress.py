@@ -45,7 +45,7 @@ class Progress:
         left = datetime.timedelta(seconds=round(seconds * (self._steps - steps) / steps))
         line = (
             f"{steps / self._steps:4.0%}  {steps / seconds:,.0f} steps/s  {left} left  "
-            f"hypervolume {hypervolume:,.6g}"
+            f"hypervolume {hypervolume:,.7g}"
         )
         self._bar.update(self._task, total=self._steps, completed=steps, description=line)
         now = time.monotonic()

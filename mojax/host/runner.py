@@ -193,7 +193,7 @@ def _conclusion(seed: int, result: Result) -> str:
     outcome = records.outcome(result)
     line = f"seed {seed} {outcome['status']}"
     if outcome["points"]:
-        line += f": {outcome['points']} points, hypervolume {outcome['hypervolume']:,.6g}"
+        line += f": {outcome['points']} points, hypervolume {outcome['hypervolume']:,.7g}"
         line += f" from {result.trainer.reference_point}"
     if failed := np.mean(result.metrics.get("failed_steps", 0)):
         line += (

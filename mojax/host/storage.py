@@ -134,7 +134,7 @@ class RunWriter:
         tables.write(result, self._path)
         if outcome["points"]:
             policy_file.write(result.policy, self._path)
-            title = "{method} on {task}\n{points} points, hypervolume {hypervolume:,.6g}"
+            title = "{method} on {task}\n{points} points, hypervolume {hypervolume:,.7g}"
             plot.draw(result, title.format_map(self._summary | outcome), self._path / "front.png")
         self.update(**outcome, **facts)
 

@@ -32,7 +32,7 @@ class Sharing(struct.PyTreeNode):
     Every member's critics are stacked in `shared["critics"]`. `shared["neighbours"]` says which of
     them a member reads, and `shared["ahead"]` which of those have earned it: a max over critics
     finds their errors as readily as their knowledge, so a neighbour only counts while its returns
-    beat the member's own at one of the member's preferences.
+    beat the member's own at all of the member's probes.
     """
 
     neighbours: int = setting(2, "members that each one is compared with", "[1, 64]", static=True)
@@ -55,7 +55,7 @@ class Sharing(struct.PyTreeNode):
         members, utilities = population.members, population.contest()
         # An agent that was just assimilated still knows its parent's region.
         critics = Snapshots.of(members.agent.snapshot(members.weights[population.parents]))
-        ahead = (utilities[:, 1:] > utilities[:, :1]).any(axis=-1)
+        ahead = (utilities[:, 1:] > utilities[:, :1]).all(axis=-1)
         return population.share(critics=critics, ahead=ahead)
 
 

@@ -36,6 +36,7 @@ def home(tmp_path_factory):
 
 def mojax_in(home, *arguments):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     return subprocess.run(
         [*COMMAND, *arguments], cwd=home, env=environment, capture_output=True, text=True
     )

@@ -29,8 +29,8 @@ def test_neighbours_are_the_nearest_others():
     [
         ([[5, 8], [8, 5]], [1, 1], 1, [False, False]),
         ([[0, 0], [1, 1]], [1, 1], 2, [True, True]),  # both beat it, and the last does better
-        ([[0, 0], [1, 1]], [10, 1], 0, [True, True]),  # unless the first objective counts for less
-        ([[5, 8], [0, 0]], [1, 1], 1, [False, True]),  # beaten at only one of its preferences
+        ([[0, 0], [1, 1]], [10, 1], 0, [True, False]),  # unless the first objective counts for less
+        ([[5, 8], [0, 0]], [1, 1], 1, [False, False]),  # beaten at only one of its preferences
         ([[NAN, NAN]] * 2, [1, 1], 2, [True, True]),
     ],
 )
