@@ -10,6 +10,7 @@ from mojax.algorithms.off_policy import OffPolicy
 from mojax.algorithms.on_policy import OnPolicy
 from mojax.algorithms.pensieve import Pensieve
 from mojax.operators.assimilation import Assimilation, RegionalAssimilation
+from mojax.operators.inset import Inset
 from mojax.operators.sharing import CommonUnits, Sharing
 from mojax.operators.steering import Steering
 from mojax.population import Learner, Operator
@@ -114,7 +115,7 @@ _HUNG = {
     "archive_size": 0,
 }
 _NO_PENSIEVE = {"snapshots": 0, "other_preferences": 0}
-_GRID = _NO_PENSIEVE | {"members": 19, "preference_margin": 0.1}
+_GRID = _NO_PENSIEVE | {"members": 19}
 
 METHODS = {
     "pensieve-population": Method(
@@ -156,8 +157,10 @@ METHODS = {
     "sac-grid": Method(
         "19 separate soft actor-critics, each on fixed weights",
         {
-            "default": Recipe(_FIXED_SAC, (CommonUnits(),), _GRID, _lone_size),
-            "paper": Recipe(_FIXED_SAC, (), _HUNG | _GRID | {"steps": 28_500_000}, _lone_size),
+            "default": Recipe(_FIXED_SAC, (Inset(), CommonUnits()), _GRID, _lone_size),
+            "paper": Recipe(
+                _FIXED_SAC, (Inset(),), _HUNG | _GRID | {"steps": 28_500_000}, _lone_size
+            ),
         },
     ),
 }

@@ -100,9 +100,6 @@ class Trainer(struct.PyTreeNode):
         0, "steps that decays and transfers are laid out over", "[1, inf)", static=True
     )
     members: int = setting(16, "size of the population", "[1, 4096]", static=True)
-    preference_margin: float = setting(
-        0.0, "how far members' preferences are drawn in from the corners", "[0, 1]"
-    )
     iterations: int = setting(0, "learner iterations per generation", "[1, inf)", static=True)
     archive_size: int = setting(64, "earlier policies kept for the front", "[0, 4096]", static=True)
     selection_episodes: int = setting(
@@ -159,9 +156,9 @@ class Trainer(struct.PyTreeNode):
     def init(self, key: Key, mesh: Mesh | None = None) -> RunState:
         """Returns the state of a run that has not trained yet."""
         mesh, seed = population_mesh(mesh, self.members), jax.random.key_data(key)[-2:]
-        objectives, margin = len(self.env.spec.objectives), self.preference_margin
-        aims = jnp.asarray(preferences.spread(self.members, objectives), "float32")
-        aims = (1 - margin) * aims + margin / objectives
+        aims = jnp.asarray(
+            preferences.spread(self.members, len(self.env.spec.objectives)), "float32"
+        )
         agent, worker = map_members(
             lambda own, learner: learner.init(own[0], self.env, own[1]),
             (jax.random.split(_key(seed, _Stream.INIT), self.members), aims),

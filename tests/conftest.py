@@ -11,6 +11,15 @@ hypothesis.settings.register_profile("mojax", derandomize=True, deadline=None, d
 hypothesis.settings.load_profile("mojax")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share compiled programs go to one worker: those of a file, and of a method."""
+    for item in items:
+        method = item.callspec.params.get("method", "") if hasattr(item, "callspec") else ""
+        own = method if item.path.name == "test_every_method.py" else ""
+        item.add_marker(pytest.mark.xdist_group(item.path.stem + own))
+
+
 @pytest.fixture
 def optimized():
     """For a test that spends its time running."""

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import TINY, Targets, counter, rewarded
+from toys import TINY, Targets, counter, rewarded, tiny
 
 import mojax
 from mojax import settings
@@ -63,15 +63,24 @@ def test_unbounded_actions_are_refused():
         mojax.Box(-jnp.inf, 1, (2,))
 
 
-@given(st.floats(5.5, 11), st.sampled_from([1, 10, 200, 1000, 5000]))
-def test_a_run_uses_most_of_its_budget_and_never_more(digits, horizon):
-    trainer = mojax.make("assimilation", counter(horizon), steps=int(10**digits))
+@given(
+    st.sampled_from(list(mojax.METHODS)), st.floats(5.5, 11), st.sampled_from([1, 10, 200, 1000])
+)
+def test_a_run_uses_most_of_its_budget_and_never_more(method, digits, horizon):
+    trainer = mojax.make(method, counter(horizon), steps=int(10**digits))
     assert 0.8 * trainer.steps < trainer.generations * trainer.generation_steps <= trainer.steps
 
 
-def test_resolved_settings_resolve_to_themselves():
-    trainer = mojax.make("assimilation", Targets(), steps=3e6, members=7)
-    again = mojax.make("assimilation", Targets(), **settings.values(trainer))
+def test_the_grid_is_the_papers():
+    trainer = tiny("sac-grid", Targets(), members=19, steps=10_000)
+    weights = trainer.init(jax.random.key(0)).population.members.weights
+    assert weights[:, 0].tolist() == pytest.approx([n / 20 for n in range(1, 20)])
+
+
+@pytest.mark.parametrize("method", mojax.METHODS)
+def test_resolved_settings_resolve_to_themselves(method):
+    trainer = mojax.make(method, Targets(), steps=3e6, members=7)
+    again = mojax.make(method, Targets(), **settings.values(trainer))
     assert settings.values(again) == settings.values(trainer)
 
 

@@ -73,7 +73,7 @@ class Setup(NamedTuple):
     critic: ActionCritic
     region: Point | Region
     centre: Float[Array, "objectives"]
-    index: Int[Array, ""]
+    member: Int[Array, ""]
     shared: Shared
     progress: Array
 
@@ -206,7 +206,9 @@ class OffPolicy(struct.PyTreeNode):
         worker = Worker(
             self._rollout(env, weights).start(start_key, self.environments, stagger=True),
             jax.random.normal(noise_key, (self.environments, len(action) + 1), "float32"),
-            Replay.empty(Experience(features, action, ones, features, 0, 0), self.replay_size),
+            Replay.empty(
+                Experience(features, action, ones, features, ones[0], ones[0]), self.replay_size
+            ),
             jnp.int32(0),
         )
         return agent.replace(duals=duals, memory=memory, optimizer=optimizer), worker

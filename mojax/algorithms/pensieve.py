@@ -135,9 +135,9 @@ class Pensieve(struct.PyTreeNode):
         current = Snapshots.of(jax.tree.map(lambda x: x[None], agent.snapshot(setup.centre)))
         critics = current.join(agent.memory.snapshots)
         if "critics" in setup.shared:
-            neighbours = setup.shared["neighbours"][setup.index]
+            neighbours = setup.shared["neighbours"][setup.member]
             theirs = setup.shared["critics"].take(neighbours)
-            critics = critics.join(theirs.replace(filled=setup.shared["ahead"][setup.index]))
+            critics = critics.join(theirs.replace(filled=setup.shared["ahead"][setup.member]))
         margins = self.snapshot_margin * (jnp.arange(len(critics.filled)) > 0)
         return critics.replace(stack=critics.stack | {"margin": margins})
 

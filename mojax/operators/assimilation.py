@@ -78,8 +78,10 @@ class Assimilation(struct.PyTreeNode):
         members, sections = population.members, min(self.sections, context.schedule)
         due = context.generation % context.schedule * sections % context.schedule < sections
         inherited = members.agent, population.probes, population.probe_returns, population.parents
-        agent, *rest = gather(inherited, jnp.where(due, self.parents(population), members.index))
-        return None, Population(members.replace(agent=agent), *rest, population.shared)
+        chosen = jnp.where(due, self.parents(population), members.index)
+        agent, probes, returns, parents = gather(inherited, chosen)
+        members = members.replace(agent=agent)
+        return None, Population(members, probes, returns, parents, population.shared)
 
     def parents(self, population: Population) -> Int[Array, "members"]:
         return choose_parents(population.returns, population.members.preference)

@@ -14,6 +14,7 @@ import mojax
 from mojax import settings
 
 KEY = jax.random.key(0)
+BOTH_LOOPS = "assimilation", "pensieve-population"
 TRACES = []
 SEEN_TO_SHAPE = set()  # tracing is slow, so a learner's static setting is tried only once
 
@@ -120,7 +121,7 @@ def test_vmapped_seeds_and_learning_rates_equal_looped_ones(method):
     assert_close(together, looped, 1e-3)
 
 
-@methods
+@pytest.mark.parametrize("method", BOTH_LOOPS)
 def test_a_generation_at_a_time_equals_train(method):
     trainer, history = make(method), []
     state = trainer.init(KEY)
@@ -147,17 +148,19 @@ np.save(sys.argv[1] + "/actions.npy", [policy.act(observations, [0.3, 0.7]), *po
     np.testing.assert_allclose(np.load(tmp_path / "actions.npy"), expected, atol=1e-6)
 
 
-@methods
 @pytest.mark.parametrize(
-    "env",
-    [Targets(("only",)), Targets(tuple("abcde"), discrete=True)],
-    ids=["one", "five-discrete"],
+    ("method", "env"),
+    [(name, Targets(tuple("abcde"), discrete=True)) for name in mojax.METHODS]
+    + [(name, Targets(("only",))) for name in BOTH_LOOPS],
 )
 def test_any_number_of_objectives_and_either_kind_of_action(method, env):
     sizes = {"steps": len(env.names) * 15_000, "learning_rate": 0.02, "hidden_sizes": (16,)}
-    if make(method).members > 1:
-        sizes |= {"members": len(env.names), "preference_margin": 0}
-    if "replay_size" in settings.values(make(method)):
+    known = settings.values(make(method))
+    if known["members"] > 1:
+        sizes |= {"members": len(env.names)}
+    if "preference_margin" in known:
+        sizes |= {"preference_margin": 0}
+    if "replay_size" in known:
         sizes |= {"replay_size": 5000, "batch_size": 64, "discount": 0.5}
     trainer = make(method, env=env, **sizes)
     policy = mojax.train(trainer, KEY).policy

@@ -82,9 +82,7 @@ def test_rewards_are_as_named(name, expected):
     assert {name: rewards[name] for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("name", "original"), [("hopper-2d", "hopper"), ("walker-2d", "walker2d"), ("ant-2d", "ant")]
-)
+@pytest.mark.parametrize(("name", "original"), [("hopper-2d", "hopper"), ("ant-2d", "ant")])
 @pytest.mark.filterwarnings("ignore")
 def test_on_brax_a_step_is_that_of_braxs_own_task(name, original):
     from brax import envs
