@@ -44,7 +44,9 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
     generation_steps = budget.steps // _clip(budget.steps / least_steps, 1, _GENERATIONS)
     episodes = _SELECTION_SHARE * min(generation_steps, most_iterations * iteration_steps) / horizon
     if conditioned:
-        sweep = min(_SWEEPS.get(objectives, 1000), max(32, steps // (10 * horizon)))
+        sweep = min(
+            _SWEEPS.get(objectives, 1000), max(32, max(steps, _LEAST_FINAL_STEPS) // (10 * horizon))
+        )
         trainer = suggest(
             radius=_covering_radius(members, objectives),
             final_preferences=max(math.ceil(sweep / members), objectives),

@@ -48,10 +48,16 @@ def map_members(
         together = max(n for n in range(1, most + 1) if each % n == 0)
 
     def on_device(members: PyTree, common: PyTree) -> PyTree:
-        if together == each > 1:
+        if together == 1:
+            return jax.lax.map(lambda one: function(one, common), members)
+        if together == each:
             return jax.vmap(function, (0, None))(members, common)
-        batch_size = together if together > 1 else None
-        return jax.lax.map(lambda one: function(one, common), members, batch_size=batch_size)
+        # `lax.map` can batch by itself, but not a pytree that holds an empty array.
+        groups = jax.tree.map(
+            lambda x: x.reshape(each // together, together, *x.shape[1:]), members
+        )
+        outputs = jax.lax.map(lambda few: jax.vmap(function, (0, None))(few, common), groups)
+        return jax.tree.map(lambda x: x.reshape(each, *x.shape[2:]), outputs)
 
     if mesh.size == 1:
         return on_device(members, common)

@@ -12,7 +12,11 @@ from mojax.sharding import map_members, population_mesh
 @pytest.mark.parametrize("environments", [1, 10, 1000])
 def test_any_population_size_maps_like_vmap(count, environments):
     def shift(members):
-        return map_members(jnp.add, members, 10, population_mesh(), environments)
+        def add(own, common):
+            return own[0] + common, own[1]
+
+        empty = jnp.zeros((count, 0))
+        return map_members(add, (members, empty), 10, population_mesh(), environments)[0]
 
     np.testing.assert_array_equal(jax.jit(shift)(np.arange(count)), np.arange(count) + 10)
 

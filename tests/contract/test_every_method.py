@@ -85,7 +85,7 @@ def test_a_new_seed_or_learning_rate_does_not_retrace(method, preset):
 def test_every_setting_has_an_effect(method, preset):
     # Bounds only matter once they bind, and snapshots' settings once there are snapshots.
     ready = {"mean_bound": 1e-4, "spread_bound": 1e-6, "max_gradient_norm": 0.1}
-    ready |= {"learning_rate": 0.03, "aimless_share": 0.3, "snapshots": 1, "snapshot_margin": 0}
+    ready |= {"learning_rate": 0.02, "aimless_share": 0.3, "snapshots": 1, "snapshot_margin": 0}
     known = settings.values(make(method, preset))
     trainer = make(method, preset, **{name: ready[name] for name in ready.keys() & known})
     before, program = jax.tree.leaves(learned(mojax.train(trainer, KEY))), traced(trainer)
