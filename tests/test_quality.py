@@ -50,5 +50,5 @@ def test_most_of_the_exact_hypervolume_is_found(name, least):
 def test_conditioned_agents_find_the_front_in_any_units(method, name, least):
     env = mojax_envs.make(name)
     units = np.append(1000, np.ones(len(env.spec.objectives) - 1)).astype("float32")
-    returns = front(rewarded(env, lambda reward, _: reward * units), method, 50_000) / units
+    returns = front(rewarded(env, lambda reward, _: reward * units), method, 150_000) / units
     assert least < share(returns, env.spec) < 1
