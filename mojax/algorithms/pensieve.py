@@ -73,9 +73,11 @@ class Pensieve(struct.PyTreeNode):
         initial, final = (0.6, 0.0) if budget.spec.long else (0.0, -2.0)
         return {"initial_entropy": initial, "final_entropy": final}
 
-    def init(self, snapshot: PyTree) -> tuple[Array, Memory]:
+    def init(self, snapshot: PyTree) -> tuple[Array, Memory | None]:
         countdown = jnp.int32(self.snapshot_start + self.snapshot_interval)
-        memory = Memory(Snapshots.empty(snapshot, self.snapshots), countdown)
+        # A ring with no slots would do, but its empty arrays can crash XLA in JAX 0.11.
+        ring = Snapshots.empty(snapshot, self.snapshots)
+        memory = Memory(ring, countdown) if self.snapshots else None
         return jnp.log(jnp.float32(self.initial_temperature)), memory
 
     def draw(self, key: Key, setup: Setup, size: int) -> Draws:
@@ -133,7 +135,7 @@ class Pensieve(struct.PyTreeNode):
     def critics(self, agent: Agent, setup: Setup) -> Snapshots:
         """The current critics, then the member's own snapshots, then its neighbours' critics."""
         current = Snapshots.of(jax.tree.map(lambda x: x[None], agent.snapshot(setup.centre)))
-        critics = current.join(agent.memory.snapshots)
+        critics = current.join(agent.memory.snapshots) if self.snapshots else current
         if "critics" in setup.shared:
             neighbours = setup.shared["neighbours"][setup.member]
             theirs = setup.shared["critics"].take(neighbours)
@@ -141,7 +143,9 @@ class Pensieve(struct.PyTreeNode):
         margins = self.snapshot_margin * (jnp.arange(len(critics.filled)) > 0)
         return critics.replace(stack=critics.stack | {"margin": margins})
 
-    def remember(self, agent: Agent, setup: Setup) -> Memory:
+    def remember(self, agent: Agent, setup: Setup) -> Memory | None:
+        if not self.snapshots:
+            return None
         snapshots, countdown = agent.memory
         return Memory(
             snapshots.push(agent.snapshot(setup.centre), when=countdown == 1),

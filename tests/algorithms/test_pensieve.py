@@ -27,10 +27,11 @@ def case(method, discrete=False, **chosen):
     agent = learner.init(KEY, env, HALF)[0]
     policy = agent.policy | {"parameters": shaken(agent.policy["parameters"], 0)}
     agent = agent.replace(policy=policy, target=shaken(agent.critic, 1))
-    ring, critics = agent.memory.snapshots, [shaken(agent.critic, seed) for seed in (2, 3, 4)]
-    for critic in critics[1:]:
-        ring = ring.push(agent.replace(critic=critic).snapshot(HALF))
-    agent = agent.replace(critic=critics[0], memory=agent.memory._replace(snapshots=ring))
+    critics = [shaken(agent.critic, seed) for seed in (2, 3, 4)]
+    for critic in critics[1:] if agent.memory else ():
+        ring = agent.memory.snapshots.push(agent.replace(critic=critic).snapshot(HALF))
+        agent = agent.replace(memory=agent.memory._replace(snapshots=ring))
+    agent = agent.replace(critic=critics[0])
     setup = Setup(learner.actor(env.spec), learner.critic(env.spec), learner.region, HALF, 0, {}, 0)
     return learner.loss, agent, setup, learner.loss.draw(KEY, setup, BATCH), critics
 
