@@ -39,14 +39,12 @@ class Stride(NamedTuple):
         height: The torso's.
         efforts: Each motor's squared action.
         healthy: 1 while the episode may go on.
-        contacts: The observed contact forces.
     """
 
     speed: Array
     height: Array
     efforts: Array
     healthy: Array
-    contacts: Array
 
 
 def _hopper_is_healthy(now: Reading) -> Array:
@@ -80,7 +78,8 @@ def robot(
 
     def observe(now: Reading) -> Array:
         velocity = now.velocity.clip(-body.speed_limit, body.speed_limit)
-        return jnp.concatenate([now.position[height:], velocity, now.contacts.clip(-1, 1)])
+        contacts = [] if now.contacts is None else [now.contacts.clip(-1, 1)]
+        return jnp.concatenate([now.position[height:], velocity, *contacts])
 
     @jax.jit
     def reset(key: Key) -> tuple[PyTree, Array]:
@@ -103,7 +102,6 @@ def robot(
             height=now.position[height],
             efforts=action**2,
             healthy=healthy.astype("float32"),
-            contacts=now.contacts.clip(-1, 1),
         )
         return after, Timestep(observe(now), jnp.array(reward(stride), "float32"), ~healthy)
 

@@ -38,7 +38,7 @@ class Reading(NamedTuple):
     position: Float[Array, "positions"]
     velocity: Float[Array, "velocities"]
     forward: Float[Array, ""]
-    contacts: Float[Array, "forces"]
+    contacts: Float[Array, "forces"] | None  # an empty array in a state can crash XLA in JAX 0.11
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +80,8 @@ def engine(model: Model, physics: Physics) -> Engine:
     forces = 0 if model.planar else 6 * (compiled.nbody - 1)
 
     def start(position: Array, velocity: Array) -> Reading:
-        return Reading(position, velocity, position[0], jnp.zeros(forces, "float32"))
+        contacts = jnp.zeros(forces, "float32") if forces else None
+        return Reading(position, velocity, position[0], contacts)
 
     seconds = compiled.opt.timestep * model.substeps
     return Engine(compiled.qpos0.astype("float32"), compiled.nv, compiled.nu, seconds, start, step)
@@ -95,7 +96,7 @@ def _brax(model: Model) -> Engine:
         # Brax measures these robots' slide from where they stand, and MuJoCo from the floor.
         upright = model.brax_name in ("hopper", "walker2d")
         position = state.q.at[1].set(state.x.pos[0, 2]) if upright else state.q
-        return Reading(position, state.qd, state.x.pos[0, 0], jnp.zeros(0, "float32"))
+        return Reading(position, state.qd, state.x.pos[0, 0], None)
 
     sizes = env.sys.qd_size(), env.action_size, float(env.dt)
     return Engine(np.asarray(env.sys.init_q), *sizes, env.pipeline_init, env.pipeline_step, read)
@@ -187,7 +188,9 @@ def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Read
         shape = jax.ShapeDtypeStruct((edges[-1],), "float32")
         outputs = jax.pure_callback(on_host, shape, inputs, vmap_method="expand_dims")
         position, velocity, forward, contacts = jnp.split(outputs, edges[:-1])
-        return Reading(position, velocity, position[0] if model.planar else forward[0], contacts)
+        if model.planar:
+            return Reading(position, velocity, position[0], None)
+        return Reading(position, velocity, forward[0], contacts)
 
     return step
 
