@@ -22,7 +22,9 @@ from mojax.types import Spec
 def _on_policy_size(spec: Spec) -> dict[str, int]:
     members = {1: 4, 2: 16}.get(len(spec.objectives), 36)
     steps = min(max(100_000 * spec.horizon, 20_000_000), 60_000_000)
-    return {"steps": steps, "members": members // 2 if spec.long else members}
+    members //= 2 if spec.long else 1
+    chosen = spec.members or members
+    return {"steps": steps * chosen // members, "members": chosen}
 
 
 def _lone_size(spec: Spec) -> dict[str, int]:

@@ -1,27 +1,59 @@
-"""Finding what is wrong with an environment before anything is compiled."""
+"""Finding what is wrong with an environment before training starts."""
 
-from collections.abc import Mapping
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from mojax.types import Box, Discrete, InputError, PyTree, Spec, Timestep, freeze_shape
+from mojax.types import Box, Discrete, InputError, Key, PyTree, Spec, Task, Timestep, shape_of
+
+_TRIALS = 4  # training contains a rare failure, so only one that comes every time is refused
 
 
 def check_env(env: Any) -> None:
-    """Traces one reset and one step, and raises `InputError` if they disagree with the spec."""
+    """Raises `InputError` if an environment disagrees with its spec, or starts non-finite."""
+    check_shapes(env)
+    keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), _TRIALS)
+    if isinstance(keys, jax.core.Tracer):  # under `jit`, nothing can be run
+        return
+    trials = [first_step(Task(env.spec, env.reset, env.step), key) for key in keys]
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trials)):
+        return
+    faults = [_non_finite(env.spec, observation, step) for observation, (_, step) in trials]
+    if all(faults):
+        raise InputError(f"the environment's first step is not finite: {faults[0]}")
+
+
+@functools.partial(
+    jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
+def first_step(env: Task, key: Key) -> tuple[PyTree, tuple[PyTree, Timestep]]:
+    """Returns a first observation, and what `step` then makes of a random action."""
+    (reset_key, action_key, step_key), space = jax.random.split(key, 3), env.spec.action_space
+    if isinstance(space, Discrete):
+        action = jax.random.randint(action_key, (), 0, space.size, "int32")
+    else:
+        bounds = jnp.array([space.low, space.high], "float32").reshape(2, *space.shape)
+        action = jax.random.uniform(action_key, space.shape, "float32", *bounds)
+    state, observation = env.reset(reset_key)
+    return observation, env.step(step_key, state, action)
+
+
+def check_shapes(env: Any) -> None:
+    """The part of `check_env` that only traces, and so costs no compiling."""
     spec = getattr(env, "spec", None)
     if not (isinstance(spec, Spec) and hasattr(env, "reset") and hasattr(env, "step")):
         raise InputError(
             f"an environment needs a mojax.Spec as spec, reset and step, got {type(env).__name__}; "
-            "see make, from_gymnax and from_brax in mojax_envs"
+            "see make, from_gymnax, from_brax and from_mjx in mojax_envs"
         )
     space = spec.action_space
     if not isinstance(space, Box | Discrete):
         raise InputError(f"action_space must be mojax.Box or mojax.Discrete, got {space!r}")
 
-    def first_step() -> PyTree:
+    def states() -> PyTree:
         key = jax.random.key(0)
         state, observation = _pair("reset", "(state, observation)", env.reset(key))
         action = jnp.int32(0) if isinstance(space, Discrete) else jnp.zeros(space.shape, "float32")
@@ -32,7 +64,19 @@ def check_env(env: Any) -> None:
         _check_timestep(step, spec)
         return state, after
 
-    _check_state(*jax.eval_shape(first_step))
+    _check_state(*jax.eval_shape(states))
+
+
+def _non_finite(spec: Spec, observation: PyTree, step: Timestep) -> str:
+    parts = {
+        "reset's observation": observation,
+        "step's observation": step.observation,
+        **{f"the reward {name!r}": x for name, x in zip(spec.objectives, step.reward, strict=True)},
+    }
+    for name, part in parts.items():
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(part)):
+            return f"{name} holds NaN or infinity"
+    return ""
 
 
 def _pair(function: str, expected: str, outputs: Any) -> tuple[Any, Any]:
@@ -43,11 +87,7 @@ def _pair(function: str, expected: str, outputs: Any) -> tuple[Any, Any]:
 
 
 def _check_observation(function: str, observation: PyTree, spec: Spec) -> None:
-    if isinstance(observation, Mapping):
-        shape = freeze_shape({name: jnp.shape(part) for name, part in observation.items()})
-    else:
-        shape = jnp.shape(observation)
-    if shape != spec.observation_shape:
+    if (shape := shape_of(observation)) != spec.observation_shape:
         raise InputError(
             f"{function} gives an observation of shape {shape}, "
             f"but the spec says {spec.observation_shape}"
@@ -59,7 +99,10 @@ def _check_timestep(step: Timestep, spec: Spec) -> None:
     shape = jnp.asarray(step.reward).shape
     if shape != (len(spec.objectives),):
         got = f"the shape {shape}" if shape else "a scalar"
-        raise InputError(f"the reward needs a number for each of {spec.objectives}, got {got}")
+        raise InputError(
+            f"the reward needs a number for each of the {len(spec.objectives)} objectives "
+            f"{spec.objectives}, got {got}"
+        )
     for name, figure in [("terminated", step.terminated), *step.info.items()]:
         if jnp.shape(figure):
             raise InputError(f"{name} must be a scalar, got the shape {jnp.shape(figure)}")

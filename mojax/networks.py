@@ -65,7 +65,7 @@ class Actor:
 
     @property
     def feature_count(self) -> int:
-        return sum(math.prod(shape) for shape in self._shapes().values())
+        return sum(math.prod(shape) for shape in _named(self.observation_shape).values())
 
     @property
     def input_count(self) -> int:
@@ -82,8 +82,7 @@ class Actor:
 
     def features(self, observation: PyTree) -> Features:
         """Flattens observations, with any leading axes, to float vectors."""
-        shapes = self._shapes()
-        parts = observation if isinstance(observation, Mapping) else {"": observation}
+        shapes, parts = _named(self.observation_shape), _named(observation)
         found = {name: jnp.shape(part) for name, part in parts.items()}
         if found.keys() != shapes.keys() or any(
             found[name][len(found[name]) - len(shape) :] != shape for name, shape in shapes.items()
@@ -140,10 +139,6 @@ class Actor:
         inputs = self.inputs(policy, features, weights)
         return self.action(self.distribution(policy["parameters"], inputs).mode())
 
-    def _shapes(self) -> dict[str, Shape]:
-        shape = self.observation_shape
-        return dict(shape) if isinstance(shape, Mapping) else {"": shape}
-
 
 def init_head(key: Key, network: Network, inputs: int, outputs: int) -> PyTree:
     """Returns the parameters of `network` and of a linear head on it, which starts at zero."""
@@ -157,3 +152,10 @@ def apply_head(network: Network, parameters: PyTree, inputs: Features) -> Array:
     hidden: PyTree = network.apply(parameters["network"], inputs.reshape(-1, inputs.shape[-1]))
     outputs = hidden @ parameters["kernel"] + parameters["bias"]
     return outputs.reshape(*inputs.shape[:-1], outputs.shape[-1])
+
+
+def _named(tree: Any, path: str = "") -> dict[str, Any]:
+    """The parts of an observation or of its shape, by their paths through nested dicts."""
+    if not isinstance(tree, Mapping):
+        return {path.lstrip("/"): tree}
+    return {k: v for name, part in tree.items() for k, v in _named(part, f"{path}/{name}").items()}

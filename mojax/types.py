@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike
 Key = jax.Array
 PyTree = Any
 Shape = tuple[int, ...]
-ObservationShape = Shape | Mapping[str, Shape]
+ObservationShape = Shape | Mapping[str, "ObservationShape"]
 
 
 class InputError(ValueError):
@@ -25,10 +25,11 @@ class TrainingError(RuntimeError):
     """A run ended without a front."""
 
 
-def require_known(kind: str, name: Any, known: Iterable[str]) -> None:
+def require_known(kind: str, name: Any, known: Iterable[Any]) -> None:
     """Refuses a name that is not among `known`, and suggests the nearest."""
     known = list(known)
     if name not in known:
+        known = list(map(str, known))
         nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
         hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
         raise InputError(f"unknown {kind} {name!r}; {hint}")
@@ -72,14 +73,17 @@ class Spec:
 
     Attributes:
         objectives: A name for each entry of the reward. All are maximised.
-        observation_shape: The shape of an observation, or a dict of shapes for a dict of arrays.
+        observation_shape: The shape of an observation, or a like dict of shapes for a dict.
         action_space: The actions that `step` takes.
         horizon: The time limit. Reaching it cuts an episode short without ending the task.
         reference_point: Where hypervolume is measured from.
         return_discount: The discount of reported returns.
         exact_front: Computes the true Pareto front at `return_discount`, where it is known.
+        members: How many policies its source trains, where that is part of the task. It is the
+            default for on-policy populations.
         name: What the command line calls the task.
         options: The arguments that its factory was given.
+        source_hash: Of the file that holds its factory.
     """
 
     objectives: tuple[str, ...]
@@ -89,8 +93,10 @@ class Spec:
     reference_point: tuple[float, ...] | None = None
     return_discount: float = 1.0
     exact_front: Callable[[], np.ndarray] | None = None
+    members: int | None = None
     name: str = "custom"
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    source_hash: str | None = None
 
     def __post_init__(self) -> None:
         names = self.objectives
@@ -104,7 +110,7 @@ class Spec:
         object.__setattr__(self, "objectives", tuple(names))
         object.__setattr__(self, "horizon", int(self.horizon))
         object.__setattr__(self, "observation_shape", freeze_shape(self.observation_shape))
-        object.__setattr__(self, "options", FrozenDict(self.options))
+        object.__setattr__(self, "options", _frozen(self.options))
         if self.reference_point is not None:
             object.__setattr__(self, "reference_point", tuple(map(float, self.reference_point)))
 
@@ -114,11 +120,32 @@ class Spec:
         return self.horizon >= 500
 
 
-def freeze_shape(shape: Sequence[int] | Mapping[str, Sequence[int]]) -> ObservationShape:
+def freeze_shape(shape: Sequence[int] | Mapping[str, Any]) -> ObservationShape:
     """Returns an observation shape in a hashable form."""
     if isinstance(shape, Mapping):
-        return FrozenDict({name: tuple(shape[name]) for name in sorted(shape)})
+        return FrozenDict({name: freeze_shape(shape[name]) for name in sorted(shape)})
+    if not isinstance(shape, Iterable):
+        raise InputError(f"a shape must be a tuple, such as ({shape},), got {shape!r}")
     return tuple(shape)
+
+
+def shape_of(observation: PyTree) -> ObservationShape:
+    """Returns the shape of an array, or the shapes in a dict of them."""
+    if isinstance(observation, Mapping):
+        return freeze_shape({name: shape_of(part) for name, part in observation.items()})
+    if not (hasattr(observation, "shape") or np.isscalar(observation)):
+        raise InputError(
+            f"an observation must be an array or a dict of arrays, got {type(observation).__name__}"
+        )
+    return np.shape(observation)
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return FrozenDict({name: _frozen(part) for name, part in value.items()})
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
 class Timestep(NamedTuple):

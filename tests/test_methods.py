@@ -44,6 +44,10 @@ def stepping(step):
         ("pendulum", "needs a mojax.Spec"),
         (rewarded(Targets(), lambda reward, _: reward.sum()), "got a scalar"),
         (rewarded(Targets(), lambda reward, _: jnp.zeros(3)), r"got the shape \(3,\)"),
+        (rewarded(Targets(), lambda reward, _: reward.at[1].set(jnp.inf)), "'right' holds NaN or"),
+        (stepping(lambda _, s, a: (s, mojax.Timestep(s / 0, s, False))), "step's observation hold"),
+        (stepping(lambda _, s, a: (s, mojax.Timestep((s, a), s, False))), "dict of arrays"),
+        (stepping(lambda _, s, a: (s > 0, mojax.Timestep(s, s, False))), r"to bool\[2\]"),
         (stepping(lambda *_: (1, 2, 3, 4)), "got 4 values"),
         (
             stepping(lambda _, s, a: (s[:1], mojax.Timestep(s, s, False))),

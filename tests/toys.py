@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mojax
+import mojax_envs
 
 # A run of three generations on three members, which two devices cannot split evenly.
 TINY = {
@@ -67,6 +68,55 @@ class Targets:
         reward = 0.1 * state[0] - (action.reshape(()) - targets) ** 2
         state = 0.5 * state + jax.random.normal(key, (2,))
         return state, mojax.Timestep(state, reward, False, {"effort": action.reshape(())})
+
+
+class Board:
+    """A plain object with a nested observation, whose best actions are far from [-1, 1]."""
+
+    spec = mojax.Spec(
+        objectives=("follow", "stay"),
+        observation_shape={"board": (2, 2), "dials": {"lamp": (), "on": ()}},
+        action_space=mojax.Box([[10, -4]], [[20, 0]]),
+        horizon=5,
+    )
+
+    def reset(self, key):
+        lamp = jax.random.randint(key, (), 0, 2)
+        return lamp, {"board": lamp * jnp.eye(2, dtype=int), "dials": {"lamp": lamp, "on": True}}
+
+    def step(self, key, lamp, action):
+        targets = jnp.array([[12 + 4 * lamp, -1], [12, -3]])
+        state, observation = self.reset(key)
+        return state, mojax.Timestep(observation, -((action - targets) ** 2).sum(axis=1), False)
+
+
+SLIDER = """<mujoco>
+  <worldbody><body><joint name="rail" type="slide" axis="1 0 0"/><geom size=".1"/></body>
+  </worldbody>
+  <actuator><motor joint="rail" ctrlrange="0 3"/></actuator>
+</mujoco>"""
+
+
+def adapted(kind):
+    """A small task through each way in."""
+    import brax.envs
+    import gymnax
+    import mujoco
+
+    if kind == "plain":
+        return Board()
+    if kind == "mjx":
+        return mojax_envs.from_mjx(
+            mujoco.MjModel.from_xml_string(SLIDER),
+            objectives=("speed", "energy"),
+            reward=lambda data, action, after: [after.qvel[0], -(action[0] ** 2)],
+            start=lambda key, data: data.replace(qpos=jax.random.uniform(key, (1,))),
+            substeps=3,
+        )
+    facts = {"objectives": ("one", "push"), "reward": lambda _, action, __: [1, jnp.sum(action)]}
+    if kind == "gymnax":
+        return mojax_envs.from_gymnax(*gymnax.make("Catch-bsuite"), **facts)
+    return mojax_envs.from_brax(brax.envs.create("inverted_pendulum", backend="spring"), **facts)
 
 
 def counter(horizon, ends_at=None, breaks_at=None):

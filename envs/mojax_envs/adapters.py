@@ -1,13 +1,15 @@
-"""Gymnax and Brax environments as mojax tasks. Neither library is imported until it is needed."""
+"""Gymnax, Brax and MJX environments as mojax tasks. No library is imported until it is needed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
-from mojax.types import Box, Discrete, InputError, Key, PyTree, Spec, Task, Timestep
+from mojax.types import Box, Discrete, InputError, Key, PyTree, Spec, Task, Timestep, shape_of
+from mojax_envs import physics
 
 Reward = Callable[[PyTree, Array, PyTree], Any]
 
@@ -100,6 +102,52 @@ def from_brax(
     return _task(reset, step, objectives, actions, horizon, reference_point)
 
 
+def from_mjx(
+    model: Any,
+    *,
+    objectives: Sequence[str],
+    reward: Reward,
+    observe: Callable[[Any], PyTree] = lambda data: jnp.concatenate([data.qpos, data.qvel]),
+    terminated: Callable[[Any], Any] = lambda data: False,
+    start: Callable[[Key, Any], Any] = lambda key, data: data,
+    substeps: int = 1,
+    horizon: int = 1000,
+    reference_point: Sequence[float] | None = None,
+) -> Task:
+    """Makes a task of a MuJoCo model, stepped by MJX. Its actions are the actuators' controls.
+
+    Args:
+        model: A `mujoco.MjModel` or an `mjx.Model`, whose actuators all have a `ctrlrange`.
+        objectives: A name for each entry of the reward.
+        reward: `reward(data, action, next_data)` returns one number for each objective.
+        observe: From `mjx.Data` to an observation. By default the positions, then the velocities.
+        terminated: From `mjx.Data` to whether the episode has ended.
+        start: `start(key, data)` changes the model's rest state into an episode's first.
+        substeps: Steps of the model for each action.
+        horizon: The time limit, in actions.
+        reference_point: Where hypervolume is measured from.
+    """
+    if not 1 <= substeps == int(substeps):
+        raise InputError(f"substeps must be a whole number of at least 1, got {substeps}")
+    rest, settle, advance = physics.mjx_functions(model, int(substeps))
+    limited = np.asarray(model.actuator_ctrllimited, bool)
+    if not limited.size or not limited.all():
+        lacking = f"actuator {limited.argmin()} has none" if limited.size else "it has no actuator"
+        raise InputError(f"actions need finite bounds from the model's ctrlrange, but {lacking}")
+
+    def reset(key: Key) -> tuple[PyTree, PyTree]:
+        data = settle(start(key, rest))
+        return data, observe(data)
+
+    def step(key: Key, data: PyTree, action: Array) -> tuple[PyTree, Timestep]:
+        after = advance(data.replace(ctrl=action))
+        vector = _vector(reward(data, action, after), objectives)
+        return after, Timestep(observe(after), vector, terminated(after))
+
+    actions = Box(*np.transpose(model.actuator_ctrlrange))
+    return _task(reset, step, objectives, actions, horizon, reference_point)
+
+
 def _without_training_wrappers(env: Any) -> tuple[Any, int]:
     """Returns the environment under Brax's training wrappers, and their time limit."""
     from brax.envs import Wrapper
@@ -146,13 +194,9 @@ def _task(
     # Under `jit` each function is traced once, however often a program uses it.
     reset, step = jax.jit(reset), jax.jit(step)
     _, observation = jax.eval_shape(lambda: reset(jax.random.key(0)))
-    if isinstance(observation, Mapping):
-        shape = {name: part.shape for name, part in observation.items()}
-    else:
-        shape = observation.shape
     spec = Spec(
         objectives=objectives,
-        observation_shape=shape,
+        observation_shape=shape_of(observation),
         action_space=actions,
         horizon=horizon,
         reference_point=reference_point,

@@ -36,15 +36,19 @@ class Stride(NamedTuple):
 
     Attributes:
         speed: The torso's, forwards.
+        side_speed: The torso's, to the left.
         height: The torso's.
         efforts: Each motor's squared action.
         healthy: 1 while the episode may go on.
+        impact: The sum of the squared contact forces that it observes.
     """
 
     speed: Array
+    side_speed: Array
     height: Array
     efforts: Array
     healthy: Array
+    impact: Any
 
 
 def _hopper_is_healthy(now: Reading) -> Array:
@@ -97,11 +101,14 @@ def robot(
         after = simulator.step(state, jnp.asarray(action, "float32"))
         then, now = simulator.read(state), simulator.read(after)
         healthy = body.healthy(now)
+        speed, side_speed = (now.place - then.place) / simulator.seconds
         stride = Stride(
-            speed=(now.forward - then.forward) / simulator.seconds,
+            speed=speed,
+            side_speed=side_speed,
             height=now.position[height],
             efforts=action**2,
             healthy=healthy.astype("float32"),
+            impact=0 if now.contacts is None else (now.contacts.clip(-1, 1) ** 2).sum(),
         )
         return after, Timestep(observe(now), jnp.array(reward(stride), "float32"), ~healthy)
 

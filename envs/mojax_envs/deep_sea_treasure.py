@@ -1,6 +1,7 @@
 """Deep Sea Treasure: on a grid as in MO-Gymnasium, and continuous as in Hung et al. (2023).
 
-The task is from Vamplew et al. (2011). The treasures' values are those of Yang et al. (2019).
+The task and its concave treasures are from Vamplew et al. (2011), and the convex ones from Yang et
+al. (2019).
 """
 
 import jax.numpy as jnp
@@ -12,34 +13,20 @@ from mojax.types import Box, Discrete, Key, Spec, Task, Timestep
 # For each column, the row of the sea floor and the treasure on it. Below lies rock.
 _FLOOR = np.array([1, 2, 3, 4, 4, 4, 7, 7, 9, 10, 10], "int32")
 _TREASURE = np.array([0.7, 8.2, 11.5, 14.0, 15.1, 16.1, 19.6, 20.3, 22.4, 23.7, 0.0])
-_MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]], "int32")  # up, down, left, right
-_DISCOUNT = 0.99
+_CONCAVE_TREASURE = np.array([1.0, 2, 3, 5, 8, 16, 24, 50, 74, 124, 0])
 _WRECK = -10.0
+
+MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]], "int32")  # up, down, left, right
 
 
 def deep_sea_treasure() -> Task:
     """A submarine on a grid: the richer treasures take longer to reach."""
+    return _grid(_TREASURE, discount=0.99, reference_point=(0, -50))
 
-    def reset(key: Key) -> tuple[Array, Array]:
-        return jnp.zeros(2, "int32"), jnp.zeros(2, "int32")
 
-    def step(key: Key, position: Array, action: Array) -> tuple[Array, Timestep]:
-        floor, treasures = jnp.asarray(_FLOOR), jnp.asarray(_TREASURE, "float32")
-        target = jnp.clip(position + jnp.asarray(_MOVES)[action], 0, len(_FLOOR) - 1)
-        position = jnp.where(target[0] <= floor[target[1]], target, position)
-        treasure = jnp.where(position[0] == floor[position[1]], treasures[position[1]], 0)
-        return position, Timestep(position, jnp.stack([treasure, -1]), treasure > 0)
-
-    spec = Spec(
-        objectives=("treasure", "time"),
-        observation_shape=(2,),
-        action_space=Discrete(len(_MOVES)),
-        horizon=100,
-        reference_point=(0, -50),
-        return_discount=_DISCOUNT,
-        exact_front=_front,
-    )
-    return Task(spec, reset, step)
+def deep_sea_treasure_concave() -> Task:
+    """The submarine with the original treasures, of which linear weights reach only two."""
+    return _grid(_CONCAVE_TREASURE, discount=1.0, reference_point=(0, -25))
 
 
 def dst_2d() -> Task:
@@ -70,9 +57,30 @@ def dst_2d() -> Task:
     return Task(spec, reset, step)
 
 
-def _front() -> np.ndarray:
-    """The shortest way to each treasure is right, then down."""
-    columns = np.flatnonzero(_TREASURE)
-    moves = columns + _FLOOR[columns]
-    time = (1 - _DISCOUNT**moves) / (1 - _DISCOUNT)
-    return np.stack([_TREASURE[columns] * _DISCOUNT ** (moves - 1), -time], axis=1)
+def _grid(values: np.ndarray, discount: float, reference_point: tuple[float, float]) -> Task:
+    def reset(key: Key) -> tuple[Array, Array]:
+        return jnp.zeros(2, "int32"), jnp.zeros(2, "int32")
+
+    def step(key: Key, position: Array, action: Array) -> tuple[Array, Timestep]:
+        floor, treasures = jnp.asarray(_FLOOR), jnp.asarray(values, "float32")
+        target = jnp.clip(position + jnp.asarray(MOVES)[action], 0, len(_FLOOR) - 1)
+        position = jnp.where(target[0] <= floor[target[1]], target, position)
+        treasure = jnp.where(position[0] == floor[position[1]], treasures[position[1]], 0)
+        return position, Timestep(position, jnp.stack([treasure, -1]), treasure > 0)
+
+    def front() -> np.ndarray:
+        """The shortest way to each treasure is right, then down."""
+        columns = np.flatnonzero(values)
+        last, worth = columns + _FLOOR[columns] - 1, discount ** np.arange(2 * len(_FLOOR))
+        return np.stack([values[columns] * worth[last], -worth.cumsum()[last]], axis=1)
+
+    spec = Spec(
+        objectives=("treasure", "time"),
+        observation_shape=(2,),
+        action_space=Discrete(len(MOVES)),
+        horizon=100,
+        reference_point=reference_point,
+        return_discount=discount,
+        exact_front=front,
+    )
+    return Task(spec, reset, step)

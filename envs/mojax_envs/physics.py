@@ -18,7 +18,7 @@ import joblib
 import numpy as np
 from jaxtyping import Array, Float
 
-from mojax.types import PyTree
+from mojax.types import InputError, PyTree
 
 Physics = Literal["brax", "mujoco", "mjx"]
 
@@ -31,13 +31,13 @@ class Reading(NamedTuple):
     Attributes:
         position: `qpos`.
         velocity: `qvel`.
-        forward: How far the torso has come.
+        place: Where the torso is, forwards and sideways.
         contacts: `cfrc_ext` of every body, flattened, where a model asks for it and MuJoCo runs it.
     """
 
     position: Float[Array, "positions"]
     velocity: Float[Array, "velocities"]
-    forward: Float[Array, ""]
+    place: Float[Array, "2"]
     contacts: Float[Array, "forces"] | None  # an empty array in a state can crash XLA in JAX 0.11
 
 
@@ -77,11 +77,12 @@ def engine(model: Model, physics: Physics) -> Engine:
         compiled.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
         native = physics == "mujoco" and jax.default_backend() == "cpu"
         step = (_native_step if native else _mjx_step)(model, compiled)
-    forces = 0 if model.planar else 6 * (compiled.nbody - 1)
+    forces = 6 * (compiled.nbody - 1)
 
     def start(position: Array, velocity: Array) -> Reading:
-        contacts = jnp.zeros(forces, "float32") if forces else None
-        return Reading(position, velocity, position[0], contacts)
+        if model.planar:
+            return _planar(position, velocity)
+        return Reading(position, velocity, position[:2], jnp.zeros(forces, "float32"))
 
     seconds = compiled.opt.timestep * model.substeps
     return Engine(compiled.qpos0.astype("float32"), compiled.nv, compiled.nu, seconds, start, step)
@@ -96,26 +97,42 @@ def _brax(model: Model) -> Engine:
         # Brax measures these robots' slide from where they stand, and MuJoCo from the floor.
         upright = model.brax_name in ("hopper", "walker2d")
         position = state.q.at[1].set(state.x.pos[0, 2]) if upright else state.q
-        return Reading(position, state.qd, state.x.pos[0, 0], None)
+        return Reading(position, state.qd, state.x.pos[0, :2], None)
 
     sizes = env.sys.qd_size(), env.action_size, float(env.dt)
     return Engine(np.asarray(env.sys.init_q), *sizes, env.pipeline_init, env.pipeline_step, read)
 
 
-def _mjx_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Reading]:
-    from mujoco import mjx
+def mjx_functions(model: Any, substeps: int) -> tuple[Any, Callable, Callable]:
+    """Returns `mjx.Data` at rest, a function that fills in what follows from it, and a step."""
+    with _quiet():
+        import mujoco
+        from mujoco import mjx
 
-    on_device, blank = mjx.put_model(compiled, impl="jax"), mjx.make_data(compiled, impl="jax")
+        if not isinstance(model, mujoco.MjModel | mjx.Model):
+            raise InputError(f"expected a mujoco.MjModel or mjx.Model, got {type(model).__name__}")
+        if isinstance(model, mujoco.MjModel):
+            model = mjx.put_model(model, impl="jax")
+        rest = mjx.make_data(model, impl="jax")
 
-    def step(state: Reading, action: Array) -> Reading:
-        data = blank.replace(qpos=state.position, qvel=state.velocity, ctrl=action)
+    def repeated(function: Callable, times: int, data: Any) -> Any:
         # An accelerator's default products are too coarse for the contact solver.
         with jax.default_matmul_precision("highest"), _native_friction_axes():
-            data = jax.lax.fori_loop(0, model.substeps, lambda _, d: mjx.step(on_device, d), data)
+            data = jax.lax.fori_loop(0, times, lambda _, data: function(model, data), data)
+        return mjx.rne_postconstraint(model, data)
+
+    settle = functools.partial(repeated, mjx.forward, 1)
+    return rest, settle, functools.partial(repeated, mjx.step, substeps)
+
+
+def _mjx_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Reading]:
+    rest, _, advance = mjx_functions(compiled, model.substeps)
+
+    def step(state: Reading, action: Array) -> Reading:
+        data = advance(rest.replace(qpos=state.position, qvel=state.velocity, ctrl=action))
         if model.planar:
-            return Reading(data.qpos, data.qvel, data.qpos[0], state.contacts)
-        contacts = mjx.rne_postconstraint(on_device, data)._impl.cfrc_ext[1:].ravel()
-        return Reading(data.qpos, data.qvel, data.xpos[1, 0], contacts)
+            return _planar(data.qpos, data.qvel)
+        return Reading(data.qpos, data.qvel, data.xpos[1, :2], data._impl.cfrc_ext[1:].ravel())
 
     return step
 
@@ -153,7 +170,7 @@ def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Read
     nq, nv = compiled.nq, compiled.nv
     parts = mujoco.mjtState
     given = parts.mjSTATE_QPOS | parts.mjSTATE_QVEL | parts.mjSTATE_WARMSTART | parts.mjSTATE_CTRL
-    edges = np.cumsum([nq, nv, 1, 0 if model.planar else 6 * (compiled.nbody - 1)])
+    edges = np.cumsum([nq, nv, 2, 0 if model.planar else 6 * (compiled.nbody - 1)])
 
     def simulate(before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
         try:
@@ -166,10 +183,8 @@ def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Read
             after[row, :nq], after[row, nq : nq + nv] = data.qpos, data.qvel
             if not model.planar:
                 mujoco.mj_rnePostConstraint(compiled, data)
-                after[row, nq + nv], after[row, edges[2] :] = (
-                    data.xpos[1, 0],
-                    data.cfrc_ext[1:].flat,
-                )
+                after[row, edges[1] : edges[2]] = data.xpos[1, :2]
+                after[row, edges[2] :] = data.cfrc_ext[1:].flat
         idle.put(data)
 
     def on_host(inputs: np.ndarray) -> np.ndarray:
@@ -187,12 +202,14 @@ def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Read
         inputs = jnp.concatenate([state.position, state.velocity, jnp.zeros(nv, "float32"), action])
         shape = jax.ShapeDtypeStruct((edges[-1],), "float32")
         outputs = jax.pure_callback(on_host, shape, inputs, vmap_method="expand_dims")
-        position, velocity, forward, contacts = jnp.split(outputs, edges[:-1])
-        if model.planar:
-            return Reading(position, velocity, position[0], None)
-        return Reading(position, velocity, forward[0], contacts)
+        now = Reading(*jnp.split(outputs, edges[:-1]))
+        return _planar(now.position, now.velocity) if model.planar else now
 
     return step
+
+
+def _planar(position: Array, velocity: Array) -> Reading:
+    return Reading(position, velocity, jnp.append(position[0], 0), None)
 
 
 _cores = functools.cache(joblib.cpu_count)

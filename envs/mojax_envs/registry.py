@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import importlib
 import inspect
 import runpy
@@ -11,14 +12,25 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from mojax.checks import check_env
+from mojax.checks import check_shapes
 from mojax.types import Environment, InputError, Task, require_known
-from mojax_envs import calibration, classic, deep_sea_treasure, robots
+from mojax_envs import (
+    calibration,
+    classic,
+    deep_sea_treasure,
+    fruit_tree,
+    lunar_lander,
+    minecart,
+    resource_gathering,
+    robot_ports,
+    robots,
+)
 
 Factory = Callable[..., Environment]
 
 TASKS: Mapping[str, Factory] = {
     "pendulum": classic.pendulum,
+    "lunar-lander": lunar_lander.lunar_lander,
     "hopper-2d": robots.hopper_2d,
     "hopper-3d": robots.hopper_3d,
     "hopper-5d": robots.hopper_5d,
@@ -30,6 +42,18 @@ TASKS: Mapping[str, Factory] = {
     "drag-runner": calibration.drag_runner,
     "three-levers": calibration.three_levers,
     "deep-sea-treasure-v0": deep_sea_treasure.deep_sea_treasure,
+    "deep-sea-treasure-concave-v0": deep_sea_treasure.deep_sea_treasure_concave,
+    "fruit-tree-v0": fruit_tree.fruit_tree,
+    "resource-gathering-v0": resource_gathering.resource_gathering,
+    "minecart-v0": minecart.minecart,
+    "mo-mountaincarcontinuous-v0": classic.mountain_car,
+    "mo-lunar-lander-v3": lunar_lander.mo_lunar_lander,
+    "mo-lunar-lander-continuous-v3": lunar_lander.mo_lunar_lander_continuous,
+    "mo-halfcheetah-v5": robot_ports.halfcheetah,
+    "mo-hopper-v5": robot_ports.hopper,
+    "mo-hopper-2obj-v5": robot_ports.hopper_2obj,
+    "mo-walker2d-v5": robot_ports.walker,
+    "mo-ant-2obj-v5": robot_ports.ant_2obj,
 }
 
 
@@ -57,7 +81,7 @@ def factory(name: str) -> Factory:
 
 
 def build(name: str, factory: Factory, options: Mapping[str, Any]) -> Task:
-    """Calls a task's factory, and records the name and the options in its spec."""
+    """Calls a task's factory, and records the name, the options and the source in its spec."""
     signature = inspect.signature(factory)
     try:
         signature.bind(**options)
@@ -66,9 +90,18 @@ def build(name: str, factory: Factory, options: Mapping[str, Any]) -> Task:
     for key, parameter in signature.parameters.items():
         if key in options and typing.get_origin(parameter.annotation) is Literal:
             require_known(key, options[key], typing.get_args(parameter.annotation))
+        elif isinstance(parameter.default, bool) and options.get(key, True) not in (True, False):
+            raise InputError(f"{key} must be true or false, got {options[key]!r}")
     env = _built_in(name, **options) if name in TASKS else factory(**options)
-    check_env(env)
-    return Task(dataclasses.replace(env.spec, name=name, options=options), env.reset, env.step)
+    check_shapes(env)
+    spec = dataclasses.replace(env.spec, name=name, options=options, source_hash=_source_hash(name))
+    return Task(spec, env.reset, env.step)
+
+
+def _source_hash(name: str) -> str:
+    source = name.rpartition(":")[0] or TASKS[name].__module__
+    path = Path(source if source.endswith(".py") else inspect.getfile(sys.modules[source]))
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
 
 @functools.cache

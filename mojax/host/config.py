@@ -1,6 +1,8 @@
 """`config.toml`: everything that it takes to repeat a run."""
 
+import json
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import tomli_w
 from mojax import settings
 from mojax.networks import MLP
 from mojax.training import Trainer
-from mojax.types import InputError
+from mojax.types import InputError, Spec
 
 
 def dumps(trainer: Trainer, seed: int) -> str:
@@ -30,10 +32,14 @@ def dumps(trainer: Trainer, seed: int) -> str:
         # Settings that went through a compiled program are float32. Their shortest text is kept.
         is_array = isinstance(value, np.ndarray | np.generic | jax.Array)
         config[name] = float(str(np.asarray(value))) if is_array else value
-    try:
-        return tomli_w.dumps(config | {"options": dict(spec.options)})
-    except TypeError as error:
-        raise InputError(f"the task's options cannot be saved: {error}") from None
+    return tomli_w.dumps(config | {"options": options(spec)})
+
+
+def options(spec: Spec) -> dict[str, Any]:
+    """The task's arguments as plain data. Paths and the like become their text."""
+    given = {name: value for name, value in spec.options.items() if value is not None}
+    plain = json.dumps(given, default=lambda x: dict(x) if isinstance(x, Mapping) else str(x))
+    return json.loads(plain)
 
 
 def read(path: Path) -> dict[str, Any]:

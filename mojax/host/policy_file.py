@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +22,13 @@ def write(policy: Policy, directory: Path) -> None:
         network = {name: getattr(actor.network, name) for name in ("hidden_sizes", "activation")}
     description = {
         "objectives": policy.objectives,
-        "observation_shape": dict(shape) if isinstance(shape, Mapping) else shape,
+        "observation_shape": shape,
         "action_space": dataclasses.asdict(actor.action_space),
         "network": network,
         "conditions": actor.conditions,
         "head": actor.head,
     }
-    (directory / "policy.json").write_text(json.dumps(description, indent=2) + "\n")
+    (directory / "policy.json").write_text(json.dumps(description, indent=2, default=dict) + "\n")
     agents, source = np.unique(np.asarray(policy.source)[np.asarray(policy.valid)], False, True)
     stack = jax.tree.map(lambda leaf: np.asarray(leaf)[agents], policy.stack)
     parts = {"policy": stack, "source": source.astype("int32"), "front": policy.front}

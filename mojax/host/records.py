@@ -1,13 +1,19 @@
 """What `summary.json` and `metrics.jsonl` say about a run."""
 
+import functools
+import hashlib
 import importlib.metadata
 import platform
 from typing import Any
 
+import jax
 import numpy as np
 
 from mojax import indicators
+from mojax.checks import first_step
+from mojax.host import config
 from mojax.training import Metrics, Result, Trainer
+from mojax.types import Task
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("mojax", "jax", "jaxlib", "flax", "optax", "brax", "gymnax", "mujoco", "numpy")
@@ -22,6 +28,9 @@ def identity(trainer: Trainer, seed: int) -> dict[str, Any]:
         "method": trainer.method,
         "preset": trainer.preset,
         "task": trainer.env.spec.name,
+        "task_options": config.options(trainer.env.spec),
+        "task_source_hash": trainer.env.spec.source_hash,
+        "task_program_hash": program_hash(trainer.env),
         "objectives": trainer.env.spec.objectives,
         "seed": seed,
         "reference_point": trainer.reference_point,
@@ -30,6 +39,18 @@ def identity(trainer: Trainer, seed: int) -> dict[str, Any]:
         **dict.fromkeys(["steps", "hypervolume", "expected_utility"]),
         **dict.fromkeys(["compile_seconds", "train_seconds", "final_seconds"]),
     }
+
+
+@functools.cache
+def program_hash(env: Task) -> str:
+    """Of what a task computes, so that an edit shows wherever it was made, and a comment does not.
+
+    Another version of JAX, or another kind of device, may give another hash for the same task.
+    """
+    program = first_step.lower(env, jax.random.key(0, impl="threefry2x32")).as_text()
+    return hashlib.sha256(
+        f"{env.spec.objectives} {env.spec.horizon} {program}".encode()
+    ).hexdigest()
 
 
 def outcome(result: Result) -> dict[str, Any]:

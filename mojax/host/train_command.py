@@ -53,7 +53,8 @@ def main(arguments: Sequence[str]) -> None:
         if name in known and name in parameters and name in flags:
             raise InputError(f"{name} is a setting and an argument of {task}; rename the argument")
         if name not in known:
-            options[name] = chosen.pop(name)
+            value = chosen.pop(name)
+            options[name] = _argument(parameters[name], value) if name in flags else value
 
     env = registry.build(task, factory, options)
     trainer = methods.make(method, env, preset=preset, **chosen)
@@ -101,10 +102,21 @@ def _parser(arguments: Sequence[str]) -> Parser:
             help=field.metadata["description"],
         )
     # Any other flag may be the task's. It is checked once the task is known.
-    for flag in {word.partition("=")[0] for word in arguments if re.match(r"--\w", word)}:
-        with contextlib.suppress(argparse.ArgumentError):
-            add(flag, type=_value, nargs="?", const=True, help=argparse.SUPPRESS)
+    for after, word in enumerate(arguments, 1):
+        numbers = list(itertools.takewhile(re.compile(r"-?\.?\d").match, arguments[after:]))
+        count: Any = {"nargs": "+"} if len(numbers) > 1 else {"nargs": "?", "const": "true"}
+        if re.match(r"--\w", word):
+            with contextlib.suppress(argparse.ArgumentError):
+                add(word.partition("=")[0], help=argparse.SUPPRESS, **count)
     return parser
+
+
+def _argument(parameter: inspect.Parameter, text: str | list[str]) -> Any:
+    """A task's argument. Its annotation or its default says if it is text, or a list."""
+    kinds = {typing.get_origin(parameter.annotation), parameter.annotation, type(parameter.default)}
+    if isinstance(text, list) or kinds & {tuple, list, Sequence}:
+        return tuple(map(_value, text if isinstance(text, list) else text.split(",")))
+    return text if str in kinds else _value(text)
 
 
 def _value(text: str) -> Any:

@@ -2,14 +2,18 @@ import brax.envs
 import gymnax
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 import pytest
 from brax.envs.wrappers import training
 from gymnax.wrappers import LogWrapper
+from toys import SLIDER, Board, adapted
 
 import mojax
 import mojax_envs
 from mojax.rollout import Rollout
+
+KEY = jax.random.key(0)
 
 
 class Counter(brax.envs.Env):
@@ -79,3 +83,29 @@ def test_wrappers_that_would_be_skipped_are_refused():
         mojax_envs.from_gymnax(LogWrapper(gymnax.make("CartPole-v1")[0]), objectives=("a",))
     with pytest.raises(mojax.InputError, match="action_repeat"):
         mojax_envs.from_brax(training.wrap(Counter(3), action_repeat=2), objectives=("a", "b"))
+
+
+def test_mjx_follows_mujoco_within_the_models_own_action_range():
+    env, data = adapted("mjx"), mujoco.MjData(model := mujoco.MjModel.from_xml_string(SLIDER))
+    assert env.spec.action_space == mojax.Box([0], [3])
+    seen = collect(env, jnp.array([2.0]), 5)
+    data.qpos, data.ctrl = seen.features[0, :1], 2
+    for features in seen.next_features:
+        mujoco.mj_step(model, data, 3)
+        np.testing.assert_allclose(features, [*data.qpos, *data.qvel], rtol=1e-4)
+    np.testing.assert_allclose(seen.reward[:, 0], seen.next_features[:, 1])
+
+
+def test_an_actuator_without_a_range_is_refused():
+    model = mujoco.MjModel.from_xml_string(SLIDER.replace('ctrlrange="0 3"', ""))
+    with pytest.raises(mojax.InputError, match="actuator 0 has none"):
+        mojax_envs.from_mjx(model, objectives=("a",), reward=lambda *_: 0)
+
+
+def test_nested_integer_and_matrix_observations_and_any_action_range_train_and_load(tmp_path):
+    result = mojax.train(mojax.make("mo-vmpo", Board(), steps=100_000, members=3), KEY)
+    mojax.save(result, tmp_path)
+    for lamp in (0, 1):
+        seen = {"board": lamp * np.eye(2, dtype=int), "dials": {"lamp": lamp, "on": True}}
+        actions = mojax.load(tmp_path).act(seen, np.eye(2))
+        np.testing.assert_allclose(actions[:, 0], [[12 + 4 * lamp, -1], [12, -3]], atol=0.7)

@@ -1,5 +1,6 @@
 import gymnasium
 import jax
+import mo_gymnasium
 import numpy as np
 import pytest
 
@@ -16,17 +17,21 @@ ORIGINALS = {
 
 def one_step_each(name, physics, steps):
     """Gymnasium's outcomes of noisy, rhythmic actions, and ours from the same states."""
-    ours, theirs = mojax_envs.make(name, physics=physics), gymnasium.make(ORIGINALS[name]).unwrapped
+    ours = mojax_envs.make(name, physics=physics)
+    theirs = mo_gymnasium.make(ORIGINALS.get(name, name)).unwrapped
     random, blank, rows = np.random.default_rng(0), ours.reset(KEY)[0], []
     theirs.reset(seed=0)
     phases = random.uniform(0, 6, theirs.action_space.shape)
     for time in range(steps):
         position, velocity = (x.astype("float32") for x in (theirs.data.qpos, theirs.data.qvel))
         theirs.set_state(position, velocity)
+        place = (
+            theirs.data.xpos[1, :2].astype("float32") if "ant" in name else position[:2] * [1, 0]
+        )
         action = np.tanh(np.sin(time / 3 + phases) + random.normal(size=phases.shape), dtype="f")
-        state = blank._replace(position=position, velocity=velocity, forward=position[0])
-        observation, _, terminated, _, info = theirs.step(action)
-        rows.append((state, action, observation, terminated, info["x_velocity"]))
+        state = blank._replace(position=position, velocity=velocity, place=place)
+        observation, reward, terminated, _, info = theirs.step(action)
+        rows.append((state, action, observation, terminated, reward, info["x_velocity"]))
         if terminated:
             theirs.reset()
     state, action, *expected = jax.tree.map(lambda *parts: np.stack(parts), *rows)
@@ -35,7 +40,7 @@ def one_step_each(name, physics, steps):
 
 @pytest.mark.parametrize("name", ORIGINALS)
 def test_native_mujoco_gives_gymnasiums_step(name):
-    ours, (observation, terminated, speed) = one_step_each(name, "mujoco", 600)
+    ours, (observation, terminated, _, speed) = one_step_each(name, "mujoco", 600)
     np.testing.assert_allclose(ours.observation, observation, atol=1e-4)
     np.testing.assert_array_equal(ours.terminated, terminated)
     np.testing.assert_allclose(
@@ -44,9 +49,17 @@ def test_native_mujoco_gives_gymnasiums_step(name):
     assert terminated.any() == ("cheetah" not in name)
 
 
+@pytest.mark.parametrize("name", [name for name in mojax_envs.TASKS if name.endswith("-v5")])
+def test_a_port_gives_mo_gymnasiums_step(name):
+    ours, (observation, terminated, reward, _) = one_step_each(name, "mujoco", 600)
+    np.testing.assert_allclose(ours.observation, observation, atol=1e-4)
+    np.testing.assert_allclose(ours.reward, reward, atol=1e-3)
+    np.testing.assert_array_equal(ours.terminated, terminated)
+
+
 @pytest.mark.parametrize("name", ["hopper-2d", "ant-2d"])
 def test_mjx_gives_gymnasiums_step(name):
-    ours, (observation, terminated, _) = one_step_each(name, "mjx", 60)
+    ours, (observation, terminated, *_) = one_step_each(name, "mjx", 60)
     np.testing.assert_allclose(ours.observation, observation, atol=5e-3)
     np.testing.assert_array_equal(ours.terminated, terminated)
 

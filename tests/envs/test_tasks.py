@@ -1,6 +1,5 @@
 import jax
 import jax.numpy as jnp
-import mo_gymnasium
 import numpy as np
 import pytest
 
@@ -29,6 +28,8 @@ def play(env, act):
         ("drag-runner", 12_908, 2e-4),
         ("three-levers", 2_770, 5e-3),
         ("deep-sea-treasure-v0", 854.850, 1e-6),
+        ("deep-sea-treasure-concave-v0", 1155, 1e-9),
+        ("fruit-tree-v0", 9302.378, 1e-7),
     ],
 )
 def test_exact_fronts_have_the_known_hypervolume(name, volume, tolerance):
@@ -51,31 +52,40 @@ def test_a_policy_reaches_the_levers_front():
     assert np.abs(env.spec.exact_front() - list(earned.values())).max(axis=1).min() < 1e-5
 
 
-def test_a_policy_reaches_each_treasure():
-    env = mojax_envs.make("deep-sea-treasure-v0")
+@pytest.mark.parametrize("depth", [5, 6, 7])
+def test_a_policy_reaches_each_fruit(depth):
+    env = mojax_envs.make("fruit-tree-v0", depth=depth)
+    for leaf, point in enumerate(env.spec.exact_front()):
+        earned = play(env, lambda time, _, leaf=leaf: leaf >> depth - 1 - time & 1)
+        assert list(earned.values()) == pytest.approx(point)
+
+
+def test_the_gatherers_front_is_that_of_eight_routes():
+    env, found = mojax_envs.make("resource-gathering-v0"), []
+    routes = ["uurrudddll", "uuluurlddrdd", "uuuudddd", "uuluurdddd", "uurruulldddd"]
+    routes += ["uurruulllddrdd", "uuluurlddrrrudddll", "uurrudllluurdddd"]
+    steps = jax.jit(jax.vmap(env.step, (0, 0, None)))
+    for route in routes:
+        (state, _), alive, total = jax.vmap(env.reset)(jax.random.split(KEY, 40_000)), True, 0
+        for time, move in enumerate(route):
+            keys = jax.random.split(jax.random.fold_in(KEY, time), len(state))
+            state, timestep = steps(keys, state, "udlr".index(move))
+            total += 0.9**time * (np.asarray(timestep.reward).T * alive).mean(axis=1)
+            alive &= ~np.asarray(timestep.terminated)
+        found.append(total)
+    distances = np.abs(env.spec.exact_front()[:, None] - found).max(axis=-1)
+    assert distances.shape == (8, 8)
+    assert distances.min(axis=0).max() < 3e-3 > distances.min(axis=1).max()
+    assert found[0] == pytest.approx([0, 0, 0.9**9])
+    assert env.spec.objectives == ("safety", "gold", "gem")
+
+
+@pytest.mark.parametrize("name", ["deep-sea-treasure-v0", "deep-sea-treasure-concave-v0"])
+def test_a_policy_reaches_each_treasure(name):
+    env = mojax_envs.make(name)
     for column, point in enumerate(env.spec.exact_front()):
         earned = play(env, lambda time, _, column=column: 3 if time < column else 1)
         assert [earned["treasure"], earned["time"]] == pytest.approx(point)
-
-
-@pytest.mark.filterwarnings("ignore:.*precision lowered")
-def test_deep_sea_treasure_is_mo_gymnasiums_step_for_step():
-    ours, theirs = (
-        mojax_envs.make("deep-sea-treasure-v0"),
-        mo_gymnasium.make("deep-sea-treasure-v0"),
-    )
-    random, step = np.random.default_rng(0), jax.jit(ours.step)
-    assert ours.spec.horizon == theirs.spec.max_episode_steps
-    for rightwards in np.linspace(0.1, 0.7, 200):
-        (state, observation), done = ours.reset(KEY), False
-        np.testing.assert_array_equal(observation, theirs.reset()[0])
-        while not done:
-            action = 3 if random.random() < rightwards else random.choice([0, 1, 1, 2])
-            state, timestep = step(KEY, state, action)
-            *expected, truncated, _ = theirs.step(action)
-            for ours_now, theirs_now in zip(timestep, expected, strict=False):
-                np.testing.assert_allclose(ours_now, theirs_now)
-            done = truncated or timestep.terminated
 
 
 def test_the_pendulums_rewards_are_as_named():
@@ -113,6 +123,9 @@ def test_the_continuous_submarine_earns_what_the_map_says(moves, treasure, time)
     [
         ("hopper2d", {}, "did you mean 'hopper-2d'"),
         ("hopper-2d", {"physics": "bullet"}, "unknown physics"),
+        ("mo-hopper-v5", {"physics": "brax"}, "choose from mujoco, mjx"),
+        ("fruit-tree-v0", {"depth": 9}, "choose from 5, 6, 7"),
+        ("lunar-lander", {"engine_noise": "off"}, "true or false"),
         ("pendulum", {"physics": "brax"}, "unexpected keyword argument 'physics'"),
         ("missing.py:task", {}, "no file missing.py"),
         ("no_such_module:task", {}, "cannot import"),

@@ -1,5 +1,6 @@
 """The command as users run it, each time in a new process."""
 
+import hashlib
 import json
 import os
 import signal
@@ -15,13 +16,20 @@ from mojax.host import config
 TASK = """
 import jax.numpy as jnp, mojax
 
-def dial(target=1.0):
+def dial(target=1.0, weights=(1, 1), label="a"):
     def step(key, state, action):
-        return state, mojax.Timestep(state, -(action - jnp.array([0, target])) ** 2, False)
+        reward = -jnp.array(weights) * (action - jnp.array([0, target])) ** 2
+        return state, mojax.Timestep(state, reward, False)
 
-    box = mojax.Box(-2, 2, (1,))
-    spec = mojax.Spec(objectives=("a", "b"), observation_shape=(1,), action_space=box, horizon=4)
-    return mojax.Task(spec, lambda key: (jnp.zeros(1), jnp.zeros(1)), step)
+    box, start = mojax.Box(-2, 2, (1,)), jnp.zeros(1)
+    spec = mojax.Spec(objectives=(label, "b"), observation_shape=(1,), action_space=box, horizon=4)
+    return mojax.Task(spec, lambda key: (start, start), step)
+
+def fragile():
+    def step(key, state, action):
+        return state + 1, mojax.Timestep(state, jnp.log(2 - state) * jnp.ones(2), False)
+
+    return mojax.Task(dial().spec, dial().reset, step)
 """
 SMALL = ["assimilation", "own.py:dial", "--members", "3", "--hidden-sizes", "8", "--steps", "2e4"]
 COMMAND = [sys.executable, "-m", "mojax"]
@@ -48,7 +56,8 @@ def summary(path):
 
 @pytest.fixture(scope="module")
 def first(home):
-    done = mojax_in(home, "train", "--target", "-1e0", *SMALL, "--seed", "5")
+    own = "--label", "007", "--target", "-1e0", "--weights", "2", "1.5"
+    done = mojax_in(home, "train", *own[:4], *SMALL, *own[4:], "--seed", "5")
     assert done.returncode == 0, done.stderr
     return done, home / "runs" / "dial-assimilation-1"
 
@@ -65,6 +74,8 @@ def test_a_run_reports_readably_and_fills_its_directory(first):
     assert lines[-1]["seconds"] == pytest.approx(facts["compile_seconds"] + facts["train_seconds"])
     assert lines[-1]["hypervolume"] == pytest.approx(facts["hypervolume"], rel=0.01)
     assert mojax.load(path).act([0], [0, 1]).item() < -0.3  # the flag reached the task
+    assert facts["task_options"] == {"label": "007", "target": -1, "weights": [2, 1.5]}
+    assert facts["task_source_hash"] == hashlib.sha256(TASK.encode()).hexdigest()
 
 
 def test_the_saved_config_gives_identical_numbers(home, first):
@@ -115,7 +126,7 @@ def test_a_stopped_run_saves_its_front(home, number):
 
 
 def test_a_run_with_no_finite_policy_fails_and_says_so(home):
-    done = mojax_in(home, "train", *SMALL, "--target", "nan", "--out", "broken")
+    done = mojax_in(home, "train", SMALL[0], "own.py:fragile", *SMALL[2:], "--out", "broken")
     assert (done.returncode, summary(home / "broken")["status"]) == (1, "failed")
     assert "non-finite" in done.stderr.splitlines()[-1]
 
@@ -127,6 +138,7 @@ def test_a_run_with_no_finite_policy_fails_and_says_so(home):
         (["train", "pendulum"], "both METHOD and TASK"),
         (["train", *SMALL, "--learning-rat", "1"], "did you mean 'learning_rate'"),
         (["train", *SMALL, "--reference-point", "-1e3"], "a number for each"),
+        (["train", *SMALL, "--target", "nan"], "the reward 'b' holds NaN"),
         (["train", *SMALL, "--seed", "-1"], "seed must be"),
         (["train", *SMALL, "--platform", "gpu"], "JAX runs on the cpu"),
         (["train", *SMALL, "--out", "own.py"], "cannot write"),

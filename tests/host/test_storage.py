@@ -8,9 +8,10 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from toys import TINY, Targets, counter
+from toys import TINY, Targets, counter, rewarded
 
 import mojax
+from mojax.host.records import program_hash
 from mojax.host.reference import probe
 from mojax.indicators import hypervolume
 
@@ -140,3 +141,12 @@ def test_a_run_saved_in_format_1_opens():
 )
 def test_a_missing_reference_point_comes_from_the_task(env, discount, point):
     assert probe(env, discount) == pytest.approx(point, abs=0.11)
+
+
+def test_the_program_hash_follows_the_reward_and_nothing_else():
+    def scaled(factor, table):
+        return program_hash(rewarded(Targets(), lambda reward, _: factor * reward + table[:2]))
+
+    table = np.arange(5000, dtype="float32")
+    assert scaled(2, table) == scaled(2, table.copy())
+    assert len({scaled(2, table), scaled(2.001, table), scaled(2, table + 1)}) == 3
