@@ -70,11 +70,11 @@ def theirs(name: str, spec: mojax.Spec) -> Callable[[], int]:
     def work() -> int:
         nonlocal turn
         env.reset()
-        for steps in range(1, len(actions) + 1):
-            turn += 1
+        first = turn
+        for turn in range(first + 1, first + 1 + len(actions)):
             if env.step(actions[turn % len(actions)])[2]:
                 break
-        return steps
+        return turn - first
 
     return work
 

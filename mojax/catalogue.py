@@ -1,71 +1,35 @@
 """The methods by name. Each is a row of data: a learner, operators and settings."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
-
-from mojax import settings
-from mojax.algorithms import vmpo
+from mojax.algorithms import greedy, vmpo
+from mojax.algorithms.capql import Concave
+from mojax.algorithms.mpo import Distributional
 from mojax.algorithms.off_policy import OffPolicy
 from mojax.algorithms.on_policy import OnPolicy
 from mojax.algorithms.pensieve import Pensieve
+from mojax.algorithms.ppo import Proximal
+from mojax.algorithms.stores import Diverse
 from mojax.operators.assimilation import Assimilation, RegionalAssimilation
+from mojax.operators.guidance import Guidance
 from mojax.operators.inset import Inset
-from mojax.operators.sharing import CommonUnits, Sharing
+from mojax.operators.sharing import Sharing
+from mojax.operators.sliding import Sliding
 from mojax.operators.steering import Steering
-from mojax.population import Learner, Operator
-from mojax.regions import Point
-from mojax.training import Trainer
-from mojax.types import Spec
+from mojax.operators.support import LinearSupport
+from mojax.operators.units import FrontUnits, RewardUnits
+from mojax.recipes import (
+    Method,
+    Recipe,
+    conditioned_size,
+    lone_size,
+    regional_size,
+    small_population_size,
+)
+from mojax.regions import Point, Region
+from mojax.types import Discrete
 
-
-def _on_policy_size(spec: Spec) -> dict[str, int]:
-    members = {1: 4, 2: 16}.get(len(spec.objectives), 36)
-    steps = min(max(100_000 * spec.horizon, 20_000_000), 60_000_000)
-    members //= 2 if spec.long else 1
-    chosen = spec.members or members
-    return {"steps": steps * chosen // members, "members": chosen}
-
-
-def _lone_size(spec: Spec) -> dict[str, int]:
-    return {"steps": min(max(3000 * spec.horizon, 750_000), 3_000_000), "members": 1}
-
-
-def _regional_size(spec: Spec) -> dict[str, int]:
-    steps = min(max(6000 * spec.horizon, 750_000), 6_000_000)
-    return {"steps": steps, "members": max(4, len(spec.objectives))}
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """One preset of a method.
-
-    Attributes:
-        learner: Trains each member.
-        operators: Applied in order before each generation.
-        settings: Values that `make` takes as given, instead of fitting them to the task.
-        size: Gives the default `steps` and `members` for a task.
-    """
-
-    learner: Learner
-    operators: tuple[Operator, ...] = ()
-    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    size: Callable[[Spec], Mapping[str, int]] = _on_policy_size
-
-    def fields(self) -> list[dataclasses.Field]:
-        """Returns the declarations of its settings, the trainer's included."""
-        blank = Trainer(None, self.learner, self.operators)  # type: ignore[arg-type]
-        return [field for field, _ in settings.declared(blank)]
-
-
-@dataclasses.dataclass(frozen=True)
-class Method:
-    """A line of description, and a recipe for each preset."""
-
-    summary: str
-    presets: Mapping[str, Recipe]
-
-
+_ON_REQUEST = Assimilation(assimilate=False, sections=16)
+_STEERED = FrontUnits(), Steering()
+_PPO = OnPolicy(Proximal())
 _VMPO, _LITERAL_VMPO = OnPolicy(vmpo.Scalarized()), OnPolicy(vmpo.Literal())
 # From Table 1 and Section 4 of Kim, Park and Ahn (2022). The batch of 256 is one minibatch.
 _KIM = {
@@ -81,7 +45,7 @@ _KIM = {
     "archive_size": 0,
 }
 
-_PENSIEVE, _FIXED_SAC = OffPolicy(Pensieve()), OffPolicy(Pensieve(), Point())
+_PENSIEVE, _FIXED_SAC = OffPolicy(Pensieve()), OffPolicy(Pensieve(), region=Point())
 # From Hung et al. (2023), and soft actor-critic as they use it.
 _HUNG = {
     "steps": 1_500_000,
@@ -125,44 +89,103 @@ METHODS = {
         {
             "default": Recipe(
                 _PENSIEVE,
-                (CommonUnits(), RegionalAssimilation(sections=8), Sharing(), Steering()),
+                (RewardUnits(), RegionalAssimilation(sections=8), Sharing(), *_STEERED),
                 _NO_PENSIEVE | {"snapshot_margin": 0.5},
-                _regional_size,
+                regional_size,
             )
         },
     ),
     "assimilation": Method(
         "MO-V-MPO members; dominated ones take a non-dominated neighbour's agent",
         {
-            "default": Recipe(_VMPO, (Assimilation(sections=16), Steering())),
+            "default": Recipe(_VMPO, (Assimilation(sections=16), *_STEERED)),
             "paper": Recipe(_LITERAL_VMPO, (Assimilation(sections=4),), _KIM),
         },
     ),
     "mo-vmpo": Method(
         "MO-V-MPO members, one for each preference, with no transfers",
-        {"default": Recipe(_VMPO, (Steering(),)), "paper": Recipe(_LITERAL_VMPO, (), _KIM)},
+        {
+            "default": Recipe(_VMPO, (_ON_REQUEST, *_STEERED)),
+            "paper": Recipe(_LITERAL_VMPO, (Assimilation(assimilate=False),), _KIM),
+        },
     ),
     "q-pensieve": Method(
         "one conditioned soft actor-critic that consults snapshots of its critics",
         {
-            "default": Recipe(_PENSIEVE, size=_lone_size),
-            "paper": Recipe(_PENSIEVE, (), _HUNG, _lone_size),
+            "default": Recipe(_PENSIEVE, size=lone_size),
+            "paper": Recipe(_PENSIEVE, (), _HUNG, lone_size),
         },
     ),
     "mo-sac": Method(
         "one conditioned soft actor-critic",
         {
-            "default": Recipe(_PENSIEVE, (), _NO_PENSIEVE, _lone_size),
-            "paper": Recipe(_PENSIEVE, (), _HUNG | _NO_PENSIEVE, _lone_size),
+            "default": Recipe(_PENSIEVE, (), _NO_PENSIEVE, lone_size),
+            "paper": Recipe(_PENSIEVE, (), _HUNG | _NO_PENSIEVE, lone_size),
         },
     ),
     "sac-grid": Method(
         "19 separate soft actor-critics, each on fixed weights",
         {
-            "default": Recipe(_FIXED_SAC, (Inset(), CommonUnits()), _GRID, _lone_size),
+            "default": Recipe(_FIXED_SAC, (Inset(), _ON_REQUEST, RewardUnits()), _GRID, lone_size),
             "paper": Recipe(
-                _FIXED_SAC, (Inset(),), _HUNG | _GRID | {"steps": 28_500_000}, _lone_size
+                _FIXED_SAC, (Inset(), _ON_REQUEST), _HUNG | _GRID | {"steps": 28_500_000}, lone_size
             ),
+        },
+    ),
+    "mo-ppo": Method(
+        "PPO members, each on fixed linear weights",
+        {"default": Recipe(_PPO, (_ON_REQUEST, FrontUnits()))},
+    ),
+    "conditioned-ppo": Method(
+        "one PPO agent for all preferences",
+        {"default": Recipe(_PPO.replace(region=Region()), (FrontUnits(),), size=conditioned_size)},
+    ),
+    "pgmorl": Method(
+        "PPO members; a model predicts which agent and weights to train next",
+        {"default": Recipe(_PPO, (_ON_REQUEST, Guidance(), FrontUnits()))},
+        "two or more objectives",
+        lambda spec: len(spec.objectives) > 1,
+    ),
+    "pfa": Method(
+        "PPO members whose weights slide along the front",
+        {"default": Recipe(_PPO, (_ON_REQUEST, Sliding(), FrontUnits()))},
+        "two objectives",
+        lambda spec: len(spec.objectives) == 2,
+    ),
+    "cn-der": Method(
+        "one conditioned Q-network with diverse and prioritised replay",
+        {
+            "default": Recipe(
+                OffPolicy(greedy.ConditionedNetwork(), store=Diverse()), size=lone_size
+            )
+        },
+    ),
+    "envelope": Method(
+        "one conditioned Q-network whose target is the best over preferences",
+        {"default": Recipe(OffPolicy(greedy.Envelope()), size=lone_size)},
+        "discrete actions",
+        lambda spec: isinstance(spec.action_space, Discrete),
+    ),
+    "mo-mpo": Method(
+        "off-policy members with a KL budget for each objective",
+        {
+            "default": Recipe(
+                OffPolicy(Distributional(), region=Point()),
+                (_ON_REQUEST, *_STEERED),
+                size=small_population_size,
+            )
+        },
+    ),
+    "capql": Method(
+        "one conditioned actor-critic with a fixed entropy bonus in every objective",
+        {"default": Recipe(OffPolicy(Concave()), size=lone_size)},
+    ),
+    "gpi-ls": Method(
+        "one conditioned Q-network that trains on the front's corner weights",
+        {
+            "default": Recipe(
+                OffPolicy(greedy.Improvement()), (RewardUnits(), LinearSupport()), size=lone_size
+            )
         },
     ),
 }

@@ -15,6 +15,11 @@ _TRIALS = 4  # training contains a rare failure, so only one that comes every ti
 def check_env(env: Any) -> None:
     """Raises `InputError` if an environment disagrees with its spec, or starts non-finite."""
     check_shapes(env)
+    check_start(env)
+
+
+def check_start(env: Any) -> None:
+    """The part of `check_env` that compiles and runs a first step."""
     keys = jax.random.split(jax.random.key(0, impl="threefry2x32"), _TRIALS)
     if isinstance(keys, jax.core.Tracer):  # under `jit`, nothing can be run
         return

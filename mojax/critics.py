@@ -53,7 +53,7 @@ class ActionCritic:
             inputs = jnp.repeat(inputs[:, None], actions.shape[1], axis=1)
             inputs = jnp.concatenate([inputs, actions], axis=-1)
         outputs = jnp.stack([apply_head(self.network, twin, inputs) for twin in parameters])
-        return outputs.reshape(self.twins, batch, -1, self.objectives)
+        return outputs.reshape(len(parameters), batch, -1, self.objectives)
 
     def taken(
         self, parameters: PyTree, inputs: Features, action: Float[Array, "batch components"]

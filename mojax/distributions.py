@@ -32,6 +32,10 @@ class Gaussian(struct.PyTreeNode):
     def mode(self) -> Array:
         return self.mean
 
+    def explore(self, noise: Array, aimless: Array) -> Array:
+        """Turns standard normal noise into a clipped sample, or if `aimless` a uniform one."""
+        return jnp.where(aimless, _uniform(noise), self.sample(noise).clip(-1, 1))
+
     def log_probability(self, sample: Array) -> Float[Array, "*batch"]:
         distance = (sample - self.mean) * jnp.exp(-self.log_deviation)
         return -(distance**2 / 2 + self.log_deviation + math.log(2 * math.pi) / 2).sum(axis=-1)
@@ -63,7 +67,7 @@ class Squashed(struct.PyTreeNode):
 
     def explore(self, noise: Array, aimless: Array) -> Array:
         """Turns standard normal noise into a sample, or if `aimless` a uniform one."""
-        return jnp.where(aimless, jax.lax.erf(noise / math.sqrt(2)), self.outcomes(noise)[0][:, 0])
+        return jnp.where(aimless, _uniform(noise), self.outcomes(noise)[0][:, 0])
 
     def outcomes(self, noise: Array) -> Outcomes:
         """One sample that gradients pass through."""
@@ -118,3 +122,7 @@ class Categorical(struct.PyTreeNode):
 
 
 Distribution = Gaussian | Categorical
+
+
+def _uniform(normal: Array) -> Array:
+    return jax.lax.erf(normal / math.sqrt(2))

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from mojax import budget, settings
-from mojax.catalogue import METHODS, Recipe
-from mojax.checks import check_env
+from mojax.catalogue import METHODS
+from mojax.checks import check_shapes, check_start
 from mojax.networks import Network
+from mojax.recipes import Recipe
 from mojax.training import Trainer
 from mojax.types import Environment, InputError, Task, require_known
 
@@ -32,12 +33,15 @@ def make(
             preset give are fitted to the task and to `steps`.
     """
     recipe = recipe_for(method, preset)
-    check_env(env)
+    check_shapes(env)
+    if isinstance(method, str) and not METHODS[method].handles(env.spec):
+        able = ", ".join(name for name, other in METHODS.items() if other.handles(env.spec))
+        raise InputError(f"{method} needs {METHODS[method].needs}; for this task, use {able}")
     learner = recipe.learner
     if network is not None:
         if unused := sorted(chosen.keys() & {"hidden_sizes", "activation", "layer_norm"}):
             raise InputError(f"{unused[0]} has no effect on a network of your own")
-        learner = dataclasses.replace(learner, network=network)  # type: ignore[type-var]
+        learner = dataclasses.replace(learner, network=network)  # type: ignore[call-arg]
     spec, name = env.spec, method if isinstance(method, str) else "custom"
     trainer = Trainer(Task(spec, env.reset, env.step), learner, recipe.operators, name, preset)
     given = {
@@ -49,6 +53,7 @@ def make(
     }
     trainer = budget.fit(settings.override(trainer, given), keep=given.keys())
     trainer.check()
+    check_start(env)
     return trainer
 
 

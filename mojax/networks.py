@@ -16,7 +16,7 @@ from mojax.normalize import Moments
 from mojax.types import Box, Discrete, InputError, Key, ObservationShape, PyTree, Shape
 
 Activation = Literal["tanh", "relu", "silu", "elu"]
-Head = Literal["plain", "squashed"]
+Head = Literal["plain", "squashed", "values"]
 Network = nn.Module
 Features = Float[Array, "*batch features"]
 
@@ -54,7 +54,8 @@ class Actor:
         network: From inputs to hidden features.
         conditions: How many weights of a preference follow the observation in the inputs.
         head: For continuous actions, "plain" is a Gaussian that is clipped to the bounds, and
-            "squashed" one that passes through tanh and has a spread for each state.
+            "squashed" one that passes through tanh and has a spread for each state. For discrete
+            ones, "values" gives each action a value in each objective, and acts greedily.
     """
 
     observation_shape: ObservationShape
@@ -75,6 +76,8 @@ class Actor:
         """Returns a policy that acts at random about the middle of the action space."""
         size, continuous = self.action_space.size, isinstance(self.action_space, Box)
         outputs = 2 * size if continuous and self.head == "squashed" else size
+        if self.head == "values":
+            outputs = (1 + size) * self.conditions
         parameters = init_head(key, self.network, self.input_count, outputs)
         if continuous and self.head == "plain":
             parameters["log_deviation"] = jnp.full(size, math.log(_INITIAL_DEVIATION), "float32")
@@ -115,6 +118,16 @@ class Actor:
             return Squashed(mean, low + (high - low) * jax.nn.sigmoid(spread + 1))
         return Gaussian(outputs, jnp.broadcast_to(parameters["log_deviation"], outputs.shape))
 
+    def values(
+        self, parameters: PyTree, inputs: Features
+    ) -> Float[Array, "*batch actions objectives"]:
+        """A state's value plus each action's centred advantage (dueling; Wang et al., 2016)."""
+        outputs = apply_head(self.network, parameters, inputs)
+        state, advantages = jnp.split(
+            outputs.reshape(*inputs.shape[:-1], -1, self.conditions), [1], -2
+        )
+        return state + advantages - advantages.mean(axis=-2, keepdims=True)
+
     def noise(self, key: Key, batch: Shape) -> Array:
         """Draws what `Distribution.sample` needs."""
         family = Categorical if isinstance(self.action_space, Discrete) else Gaussian
@@ -137,6 +150,9 @@ class Actor:
     def act(self, policy: PyTree, features: Features, weights: Any = None) -> Array:
         """The deterministic action."""
         inputs = self.inputs(policy, features, weights)
+        if self.head == "values":
+            utilities = self.values(policy["parameters"], inputs) * weights[..., None, :]
+            return self.action(utilities.sum(axis=-1).argmax(axis=-1))
         return self.action(self.distribution(policy["parameters"], inputs).mode())
 
 

@@ -61,6 +61,26 @@ def thin(points: Points, among: Mask, size: int) -> tuple[Int[Array, "size"], Bo
     return jax.lax.scan(pick, (remaining, jnp.ones(len(points), scaled.dtype)), length=size)[1]
 
 
+def crowding(points: Points, among: Mask) -> Float[Array, "points"]:
+    """The crowding distance of NSGA-II (Deb et al., 2002), or -1 outside `among`.
+
+    For each objective, it adds the gap between a point's two neighbours as a share of the range.
+    The ends of a range are infinitely far from a crowd.
+
+    >>> crowding(jnp.array([[0.0], [4.0], [1.0], [3.0]]), jnp.ones(4, bool)).tolist()
+    [inf, inf, 0.75, 0.75]
+    """
+
+    def along(values: Array, span: Array) -> Array:
+        values = jnp.where(among, values, jnp.inf)
+        order = values.argsort()
+        padded = jnp.pad(values[order], 1, constant_values=(-jnp.inf, jnp.inf))
+        gaps = jnp.where(span > 0, (padded[2:] - padded[:-2]) / span, 0)
+        return jnp.zeros_like(values).at[order].set(gaps)
+
+    return jnp.where(among, jax.vmap(along, (1, 0))(points, extent(points, among)[1]).sum(0), -1)
+
+
 def _covers(points: Points) -> Bool[Array, "points points"]:
     """Whether the row's point is at least as good as the column's in every objective."""
     return (points[:, None] >= points[None, :]).all(axis=-1)

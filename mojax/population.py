@@ -1,7 +1,7 @@
 """The two extension points: a learner trains one member, and an operator compares them all."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from flax import struct
@@ -43,6 +43,7 @@ class Population(struct.PyTreeNode):
         probe_returns: Its selection returns there. NaN if it has none or they failed.
         parents: Whose agent each member took since it last trained: its own index if nobody's.
         shared: Arrays by name, which operators write and every member's learner may read.
+            `shared["probes"]`, if it is there, says where members are tried next.
     """
 
     members: Member
@@ -66,6 +67,11 @@ class Population(struct.PyTreeNode):
         utilities = (weights[:, None, :, None] * self.probe_returns[rivals, None]).sum(axis=-1)
         return jnp.where(jnp.isfinite(utilities), utilities, -jnp.inf).max(axis=-1)
 
+    def dominating(self) -> Bool[Array, "members 1+neighbours"]:
+        """Which columns of `contest` beat the member at every one of its probes."""
+        utilities = self.contest()
+        return (utilities > utilities[:, :1]).all(axis=-1)
+
     def share(self, **entries: PyTree) -> Self:
         """Returns the population with these entries of `shared` added or replaced."""
         return self.replace(shared={**self.shared, **entries})
@@ -79,12 +85,14 @@ class Context(struct.PyTreeNode):
         schedule: How many generations schedules are laid out over.
         front: The selection returns of the archive's policies.
         valid: Which rows of `front` are in use.
+        preferences: What each of them was trained or asked for.
     """
 
     generation: Int[Array, ""]
     schedule: int = struct.field(pytree_node=False)
     front: Float[Array, "capacity objectives"]
     valid: Bool[Array, "capacity"]
+    preferences: Float[Array, "capacity objectives"]
 
 
 class Budget(NamedTuple):
@@ -96,49 +104,62 @@ class Budget(NamedTuple):
     return_discount: float
 
 
-class Learner(Protocol):
-    """A pytree of settings that trains one member. The trainer maps it over the population."""
+class Learner(struct.PyTreeNode):
+    """A pytree of settings that trains one member. The trainer maps it over the population.
+
+    A subclass defines `iteration_steps`, `actor`, `init` and `step`. The rest have defaults.
+
+    Attributes:
+        region: Which preferences a member answers for.
+    """
+
+    region: Point | Region = struct.field(default=Point(), kw_only=True)
 
     @property
     def iteration_steps(self) -> int:
         """How many environment steps one call of `step` takes."""
-
-    @property
-    def width(self) -> int:
-        """How many rows a member works on at once. A CPU takes narrow members several at a time."""
-
-    @property
-    def region(self) -> Point | Region:
-        """Which preferences a member answers for."""
-
-    def fitted(self, budget: Budget) -> Mapping[str, Any]:
-        """Suggests values of its own settings. It is asked again once those are applied."""
-
-    def check(self) -> None:
-        """Raises `InputError` if its settings do not go together."""
+        raise NotImplementedError
 
     def actor(self, spec: Spec) -> Actor:
         """Describes the policies that it trains."""
+        raise NotImplementedError
 
     def init(self, key: Key, env: Environment, weights: Array) -> tuple[PyTree, PyTree]:
         """Returns a new member's agent and worker."""
+        raise NotImplementedError
 
     def step(
         self, key: Key, env: Environment, member: Member, shared: Shared, progress: Array
     ) -> tuple[Member, dict[str, Array]]:
         """Runs one iteration, and returns scalar metrics. `progress` goes from 0 to 1."""
+        raise NotImplementedError
 
     def policy(self, agent: PyTree) -> PyTree:
         """Returns the part of an agent that the actor needs."""
+        return agent
+
+    @property
+    def width(self) -> int:
+        """How many rows a member works on at once. A CPU takes narrow members several at a time."""
+        return 32
+
+    def fitted(self, budget: Budget) -> Mapping[str, Any]:
+        """Suggests values of its own settings. It is asked again once those are applied."""
+        return {}
+
+    def check(self) -> None:
+        """Raises `InputError` if its settings do not go together."""
 
 
-class Operator(Protocol):
+class Operator(struct.PyTreeNode):
     """A pytree of settings that changes the population before each generation. Operators chain."""
 
     def init(self, population: Population) -> tuple[PyTree, Population]:
         """Returns its own state, and the population with any `shared` entries that it keeps."""
+        return None, population
 
     def step(
         self, key: Key, state: PyTree, population: Population, context: Context
     ) -> tuple[PyTree, Population]:
         """Returns its next state and the changed population."""
+        return state, population

@@ -17,6 +17,12 @@ Preference = Float[Array, "objectives"]
 _GOLDEN = 0.618034  # its multiples fill [0, 1) evenly
 
 
+def uniform(key: Key, shape: Shape) -> Float[Array, "*batch objectives"]:
+    """Draws preferences uniformly from the simplex."""
+    mass = jax.random.exponential(key, shape, "float32") + 1e-12
+    return mass / mass.sum(axis=-1, keepdims=True)
+
+
 class Point(struct.PyTreeNode):
     """A member with one preference, which its networks need not be told."""
 
@@ -26,6 +32,9 @@ class Point(struct.PyTreeNode):
 
     def sample(self, key: Key, centre: Preference, shape: Shape = ()) -> Array:
         return jnp.broadcast_to(centre, (*shape, len(centre)))
+
+    def cover(self, centre: Preference, count: int) -> Float[Array, "count objectives"]:
+        return jnp.broadcast_to(centre, (count, len(centre)))
 
     def sweep(self, centre: Preference) -> Float[Array, "1 objectives"]:
         return centre[None]
@@ -51,13 +60,14 @@ class Region(struct.PyTreeNode):
 
     def sample(self, key: Key, centre: Preference, shape: Shape = ()) -> Array:
         """Draws uniformly from the region."""
-        mass = jax.random.exponential(key, (*shape, len(centre)), "float32") + 1e-12
-        return self._shrink(centre, mass / mass.sum(axis=-1, keepdims=True))
+        return self._shrink(centre, uniform(key, (*shape, len(centre))))
+
+    def cover(self, centre: Preference, count: int) -> Float[Array, "count objectives"]:
+        """Covers the region evenly, corners included."""
+        return self._shrink(centre, jnp.asarray(preferences.spread(count, len(centre)), "float32"))
 
     def sweep(self, centre: Preference) -> Float[Array, "final objectives"]:
-        """Covers the region evenly, corners included."""
-        whole = preferences.spread(self.final_preferences, len(centre))
-        return self._shrink(centre, jnp.asarray(whole, "float32"))
+        return self.cover(centre, self.final_preferences)
 
     def probes(
         self, centre: Preference, generation: ArrayLike

@@ -42,22 +42,43 @@ class Replay(struct.PyTreeNode):
     def push(self, rows: PyTree) -> Self:
         """Writes up to `capacity` rows over the oldest ones."""
         flat = jnp.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(rows)])
-        places = (self.head + jnp.arange(len(flat))) % self.capacity
         return self.replace(
-            matrix=self.matrix.at[places].set(flat.astype("float32")),
+            matrix=self.matrix.at[self.next_places(len(flat))].set(flat.astype("float32")),
             head=(self.head + len(flat)) % self.capacity,
             size=jnp.minimum(self.size + len(flat), self.capacity),
         )
 
-    def sample(self, key: Key, shape: Shape) -> PyTree:
-        return self.read(self.places(key, shape))
+    def next_places(self, count: int) -> Int[Array, "count"]:
+        return (self.head + jnp.arange(count)) % self.capacity
 
     def places(self, key: Key, shape: Shape) -> Int[Array, "*batch"]:
         """Draws the places of written rows uniformly, with replacement."""
         return jax.random.randint(key, shape, 0, self.size, "int32")
 
     def read(self, places: Int[Array, "*batch"]) -> PyTree:
-        structure, shapes = self.layout
+        return self.unflatten(self.matrix[places])
+
+    def unflatten(self, flat: Float[Array, "*batch width"]) -> PyTree:
+        (structure, shapes), batch = self.layout, flat.shape[:-1]
         edges = np.cumsum([math.prod(shape) for shape in shapes])[:-1]
-        parts = zip(jnp.split(self.matrix[places], edges, axis=-1), shapes, strict=True)
-        return structure.unflatten([part.reshape(places.shape + shape) for part, shape in parts])
+        parts = zip(jnp.split(flat, edges, axis=-1), shapes, strict=True)
+        return structure.unflatten([part.reshape(batch + shape) for part, shape in parts])
+
+
+def proportional(key: Key, priorities: Float[Array, "rows"], shape: Shape) -> Int[Array, "*shape"]:
+    """Draws places in proportion to their priorities, and never one whose priority is zero.
+
+    It walks down a tree of sums. A running total over a million rows would round small ones away.
+    """
+    levels = [jnp.pad(priorities, (0, 2 ** len(priorities).bit_length() - len(priorities)))]
+    while len(levels[-1]) > 1:
+        levels.append(levels[-1][::2] + levels[-1][1::2])
+    tree = jnp.concatenate([levels[-1], *reversed(levels)])  # node n has the children 2n and 2n + 1
+
+    def descend(_: Array, walk: tuple[Array, Array]) -> tuple[Array, Array]:
+        node, mass = walk
+        right = (mass >= tree[2 * node]) & (tree[2 * node + 1] > 0)
+        return 2 * node + right, mass - right * tree[2 * node]
+
+    start = jnp.ones(shape, "int32"), tree[1] * jax.random.uniform(key, shape, "float32")
+    return jax.lax.fori_loop(1, len(levels), descend, start)[0] - len(levels[0])

@@ -187,7 +187,7 @@ class Trainer(struct.PyTreeNode):
         members, metrics = self._learn(learn_key, population, state.generation, mesh)
 
         # The same episodes serve every generation, so that old and new returns can be compared.
-        probes = self._probes(members, generation)
+        probes = population.shared.get("probes", self._probes(members, generation))
         rows = self._unscored(members, probes, generation)
         selected, monitored = self._evaluator(mesh).score(
             state.key(_Stream.SELECTION), rows, (self.selection_episodes, self.monitor_episodes)
@@ -242,6 +242,7 @@ class Trainer(struct.PyTreeNode):
             self._schedule,
             known.returns,
             pareto.front(known.returns, known.valid),
+            known.preference,
         )
         states = []
         for index, (operator, own) in enumerate(zip(self.operators, state.operators, strict=True)):

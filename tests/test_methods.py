@@ -16,7 +16,8 @@ from mojax import settings
         ("asimilation", {}, "did you mean 'assimilation'"),
         ("mo-vmpo", {"preset": "best"}, "choose from default, paper"),
         ("mo-vmpo", {"learning_rat": 1}, "did you mean 'learning_rate'"),
-        ("mo-vmpo", {"sections": 3}, "unknown setting 'sections'"),
+        ("mo-sac", {"sections": 3}, "unknown setting 'sections'"),
+        ("envelope", {}, "needs discrete actions; for this task, use .* cn-der, mo-mpo"),
         ("mo-vmpo", {"discount": 1.5}, r"discount must be in \[0, 1\]"),
         ("mo-vmpo", {"learning_rate": float("nan")}, "finite number"),
         ("mo-vmpo", {"members": 2.5}, "whole number"),
@@ -62,16 +63,24 @@ def test_a_broken_environment_is_named(env, message):
         mojax.make("assimilation", env)
 
 
+@pytest.mark.parametrize(("method", "names"), [("pfa", "abc"), ("pfa", "a"), ("pgmorl", "a")])
+def test_a_method_that_cannot_take_the_objectives_names_those_that_can(method, names):
+    with pytest.raises(mojax.InputError, match=r"objectives; for this task, use .*mo-ppo") as error:
+        mojax.make(method, Targets(tuple(names)))
+    assert str(error.value).count(method) == 1
+
+
 def test_unbounded_actions_are_refused():
     with pytest.raises(mojax.InputError, match="finite bounds"):
         mojax.Box(-jnp.inf, 1, (2,))
 
 
-@given(
-    st.sampled_from(list(mojax.METHODS)), st.floats(5.5, 11), st.sampled_from([1, 10, 200, 1000])
-)
+COUNTERS = {horizon: counter(horizon) for horizon in (1, 10, 200, 1000)}
+
+
+@given(st.sampled_from(list(mojax.METHODS)), st.floats(5.5, 11), st.sampled_from(list(COUNTERS)))
 def test_a_run_uses_most_of_its_budget_and_never_more(method, digits, horizon):
-    trainer = mojax.make(method, counter(horizon), steps=int(10**digits))
+    trainer = mojax.make(method, COUNTERS[horizon], steps=int(10**digits))
     assert 0.8 * trainer.steps < trainer.generations * trainer.generation_steps <= trainer.steps
 
 
@@ -83,8 +92,8 @@ def test_the_grid_is_the_papers():
 
 @pytest.mark.parametrize("method", mojax.METHODS)
 def test_resolved_settings_resolve_to_themselves(method):
-    trainer = mojax.make(method, Targets(), steps=3e6, members=7)
-    again = mojax.make(method, Targets(), **settings.values(trainer))
+    trainer = mojax.make(method, COUNTERS[10], steps=3e6, members=7)
+    again = mojax.make(method, COUNTERS[10], **settings.values(trainer))
     assert settings.values(again) == settings.values(trainer)
 
 

@@ -14,6 +14,6 @@ def test_samples_are_exactly_the_latest_rows(capacity, batch, pushes):
         replay = replay.push(
             {"count": counts, "pair": counts[:, None, None] * np.ones((2, 1)) * -1}
         )
-    rows = replay.sample(jax.random.key(0), (20, 10))
+    rows = replay.read(replay.places(jax.random.key(0), (20, 10)))
     assert set(rows["count"].ravel().tolist()) == set(range(1, 1 + batch * pushes)[-capacity:])
     np.testing.assert_array_equal(rows["pair"][..., 1, 0], -rows["count"])

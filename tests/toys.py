@@ -31,6 +31,9 @@ _TINY_OFF_POLICY = {
     "selection_episodes": 1,
     "final_preferences": 5,
     "final_episodes": 8,
+    "diverse_episodes": 3,
+    "action_samples": 4,
+    "top_weights": 1,
 }
 
 
@@ -38,7 +41,7 @@ def tiny(method, env, preset="default", **chosen):
     """Any method at the size of `TINY`. A lone agent stays alone."""
     recipe = mojax.METHODS[method].presets[preset]
     known = {field.name for field in recipe.fields()}
-    sizes = TINY | (_TINY_OFF_POLICY if "updates" in known else {})
+    sizes = TINY | (_TINY_OFF_POLICY if {"updates", "radius"} & known else {}) | {"bins": 3}
     if (recipe.size(env.spec) | recipe.settings)["members"] == 1:
         sizes |= {"members": 1, "steps": TINY["steps"] // 3}
     sizes = {name: value for name, value in sizes.items() if name in known}
@@ -158,6 +161,11 @@ def rewarded(env, change):
         return state, timestep._replace(reward=change(timestep.reward, action))
 
     return mojax.Task(env.spec, env.reset, step)
+
+
+def shaken(tree, seed):
+    random = np.random.default_rng(seed)
+    return jax.tree.map(lambda x: x + 0.3 * random.normal(size=x.shape).astype("float32"), tree)
 
 
 def assert_close(actual, expected, tolerance=1e-4):

@@ -1,6 +1,5 @@
-"""Gathering off-policy experience: a preference for each episode, lasting noise, and replay."""
+"""Gathering off-policy experience: a preference for each episode, lasting noise, and returns."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,15 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from mojax.networks import Actor
-from mojax.normalize import reciprocal
-from mojax.replay import Replay
 from mojax.rollout import Rollout, Transitions
-from mojax.types import Environment, Key, PyTree, Shape, Task, Timestep
-
-_CELL = 0.5  # in standard deviations
-_CELLS = 32  # along each of the grid's three axes, after which it wraps round
-_POOL = 4  # rows to choose from, for each that is chosen
-_RARE = 1 / 2048  # a cell with less than this share of the rows is favoured no further
+from mojax.types import Environment, Key, PyTree, Task, Timestep
 
 
 class Experience(NamedTuple):
@@ -26,7 +18,8 @@ class Experience(NamedTuple):
     Attributes:
         action: On the actor's own scale, or one-hot.
         discount: What the value of `next_features` is worth; 0 after a true end.
-        usable: 0 for a step that went non-finite, and otherwise 1.
+        usable: 0 for a step that went non-finite, and otherwise 1. A store may weigh rows by it.
+        preference: That of the episode which the row is from.
     """
 
     features: Float[Array, "*batch features"]
@@ -35,6 +28,7 @@ class Experience(NamedTuple):
     next_features: Float[Array, "*batch features"]
     discount: Float[Array, "*batch"]
     usable: Float[Array, "*batch"]
+    preference: Float[Array, "*batch objectives"]
 
 
 def with_preferences(env: Environment, actor: Actor, draw: Callable[[Key], Array]) -> Rollout:
@@ -75,14 +69,19 @@ def lasting_noise(
 def several_steps(
     seen: Transitions, aimless: Bool[Array, "time envs"], steps: int, discount: ArrayLike
 ) -> Experience:
-    """Looks `steps` ahead from each step, within its episode and short of any aimless step."""
+    """Looks `steps` ahead from each step, within its episode and short of any aimless step.
+
+    The features of `seen` end in the preference, as `with_preferences` gives them.
+    """
+    edge = -seen.reward.shape[-1]
     one = Experience(
-        seen.features,
+        seen.features[..., :edge],
         jnp.nan_to_num(seen.extras),
         seen.reward,
-        seen.next_features,
+        seen.next_features[..., :edge],
         jnp.where(seen.terminated, 0, discount).astype("float32"),
         (~seen.failed).astype("float32"),
+        seen.features[..., edge:],
     )
     goes_on = (~seen.done & ~jnp.roll(seen.failed | aimless, -1, axis=0)).at[-1].set(False)
 
@@ -96,24 +95,3 @@ def several_steps(
 
     rows = jax.lax.fori_loop(1, steps, lengthen, one)
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), rows)
-
-
-def balanced(key: Key, replay: Replay, shape: Shape) -> Experience:
-    """Draws rows so that each part of the state space comes up about equally often.
-
-    Most experience lies near the start of an episode, and a rare find far from it would be drowned.
-    A pool of uniform draws is counted into the cells of a random grid, and a row's chance is one
-    over its cell's count. That depends on the state alone, so the critics' targets stay unbiased.
-    """
-    pool_key, turn_key, shift_key, choice_key = jax.random.split(key, 4)
-    places = replay.places(pool_key, (_POOL * math.prod(shape),))
-    features = replay.read(places).features
-    count, width = features.shape
-    turn = jax.random.normal(turn_key, (width, 3), "float32") / (_CELL * width**0.5)
-    # A few rows tell the features' spread well enough.
-    turn *= reciprocal(features[:1024].std(axis=0))[:, None]
-    corners = jnp.floor(features @ turn + jax.random.uniform(shift_key, (3,), "float32"))
-    cells = (corners.astype("int32") % _CELLS * _CELLS ** jnp.arange(3)).sum(axis=-1)
-    counts = jnp.zeros(_CELLS**3, "float32").at[cells].add(1)[cells]
-    chances = 1 / jnp.maximum(counts, _RARE * count)
-    return replay.read(jax.random.choice(choice_key, places, shape, p=chances / chances.sum()))

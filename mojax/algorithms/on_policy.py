@@ -1,69 +1,26 @@
 """The on-policy iteration: collect, estimate advantages, then take a few passes over the batch."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from mojax.algorithms.optimizer import adam
+from mojax.algorithms.iteration import Iteration
+from mojax.algorithms.policy_loss import Minibatch, PolicyLoss
 from mojax.critics import Critic
-from mojax.distributions import Distribution
-from mojax.networks import MLP, Activation, Actor, Network
 from mojax.normalize import Moments
 from mojax.population import Budget, Member, Shared
-from mojax.regions import Point
 from mojax.returns import generalized_advantages
 from mojax.rollout import Rollout, Slots
 from mojax.settings import setting
-from mojax.types import Environment, InputError, Key, PyTree, Spec
+from mojax.types import Environment, InputError, Key, PyTree
 
 _LEAST_ITERATIONS = 200
 _VALUE_MEMORY = 50  # iterations over which the units of the critic's targets are averaged
-
-
-class Minibatch(struct.PyTreeNode):
-    """What a policy loss is computed on.
-
-    Attributes:
-        old: The policy that collected the samples.
-        samples: What was drawn from it.
-        targets: These samples' rows of what `PolicyLoss.targets` returned.
-    """
-
-    old: Distribution
-    samples: Array
-    targets: PyTree
-
-
-class PolicyLoss(Protocol):
-    """What tells one on-policy method from another. It may learn `duals` beside the networks."""
-
-    @property
-    def dual_learning_rate(self) -> float: ...
-
-    def init(self, spec: Spec) -> PyTree:
-        """Returns the duals."""
-
-    def project(self, duals: PyTree) -> PyTree:
-        """Brings the duals back into their range after a step."""
-
-    def targets(
-        self,
-        advantages: Float[Array, "batch objectives"],
-        weights: Array,
-        values: Moments,
-        shared: Shared,
-    ) -> PyTree:
-        """Turns advantages in the task's units into per-sample arrays, once for each batch."""
-
-    def __call__(
-        self, duals: PyTree, new: Distribution, batch: Minibatch, weights: Array, progress: Array
-    ) -> tuple[Array, dict[str, Array]]:
-        """Returns the loss, and scalar metrics."""
 
 
 class Agent(struct.PyTreeNode):
@@ -76,31 +33,17 @@ class Agent(struct.PyTreeNode):
     optimizer: PyTree
 
 
-class OnPolicy(struct.PyTreeNode):
-    """An actor-critic `Learner` with a value for each objective and a pluggable policy loss."""
+class OnPolicy(Iteration):
+    """An actor-critic with a value for each objective.
+
+    If it is conditioned, each environment has a preference of its own, and those cover the region.
+    """
 
     loss: PolicyLoss
-    region: Point = Point()
-    network: Network | None = struct.field(pytree_node=False, default=None)
-    hidden_sizes: tuple[int, ...] = setting(
-        (64, 64), "widths of the hidden layers", "[1, inf)", static=True
-    )
-    activation: Activation = setting("tanh", "activation of the hidden layers", static=True)
-    environments: int = setting(32, "environments per member", "[1, inf)", static=True)
-    rollout_length: int = setting(
-        64, "steps per environment and iteration", "[1, inf)", static=True
-    )
     epochs: int = setting(2, "passes over each batch", "[1, inf)", static=True)
     minibatches: int = setting(4, "gradient steps per pass", "[1, inf)", static=True)
-    discount: float = setting(0.99, "discount that the critic learns with", "[0, 1]")
     trace_decay: float = setting(0.95, "λ of generalised advantage estimation", "[0, 1]")
-    learning_rate: float = setting(4e-3, "Adam's step size for the networks", "[0, inf)")
-    learning_rate_decay: float = setting(0.95, "share of the step size shed over the run", "[0, 1]")
     max_gradient_norm: float = setting(0.2, "longer gradients are cut to this norm", "(0, inf)")
-
-    @property
-    def iteration_steps(self) -> int:
-        return self.environments * self.rollout_length
 
     @property
     def width(self) -> int:
@@ -113,11 +56,14 @@ class OnPolicy(struct.PyTreeNode):
         """
         foresight = min(max(budget.spec.horizon, 200), 1000)
         environments = budget.steps // (_LEAST_ITERATIONS * self.rollout_length)
+        most = 7 if self.region.conditioned else 5
         return {
+            "learning_rate": 4e-3,
             "activation": "silu" if budget.spec.long else "tanh",
-            "environments": 2 ** min(max(environments.bit_length() - 1, 2), 5),
+            "environments": 2 ** min(max(environments.bit_length() - 1, 2), most),
             "discount": min(budget.return_discount, 1 - 1 / foresight),
             "trace_decay": max(0.95, 1 - 20 / foresight),
+            **self.loss.fitted(budget),
         }
 
     def check(self) -> None:
@@ -127,20 +73,15 @@ class OnPolicy(struct.PyTreeNode):
                 f"({self.iteration_steps}) into equal parts of at least 2"
             )
 
-    def actor(self, spec: Spec) -> Actor:
-        network = self.network or MLP(self.hidden_sizes, self.activation)
-        return Actor(spec.observation_shape, spec.action_space, network)
-
-    def policy(self, agent: Agent) -> PyTree:
-        return agent.policy
-
     def init(self, key: Key, env: Environment, weights: Array) -> tuple[Agent, Slots]:
         actor_key, critic_key, start_key = jax.random.split(key, 3)
         actor, objectives = self.actor(env.spec), len(env.spec.objectives)
         policy = actor.init(actor_key)
-        critic = Critic(actor.network).init(critic_key, actor.feature_count, objectives)
+        critic = Critic(actor.network).init(critic_key, actor.input_count, objectives)
         duals = self.loss.init(env.spec)
-        optimizer = self._optimizer(0.0).init(((policy["parameters"], critic), duals))
+        optimizer = self._optimizer(0.0, self.max_gradient_norm).init(
+            ((policy["parameters"], critic), duals)
+        )
         slots = Rollout(env, actor.features).start(start_key, self.environments, stagger=True)
         return Agent(policy, critic, Moments.empty(objectives), duals, optimizer), slots
 
@@ -148,11 +89,14 @@ class OnPolicy(struct.PyTreeNode):
         self, key: Key, env: Environment, member: Member, shared: Shared, progress: Array
     ) -> tuple[Member, dict[str, Array]]:
         agent, actor = member.agent, self.actor(env.spec)
-        critic = Critic(actor.network)
+        critic, weights = (
+            Critic(actor.network),
+            self.region.cover(member.weights, self.environments),
+        )
 
         def behave(features: Array, noise: Array) -> tuple[Array, PyTree]:
             old = actor.distribution(
-                agent.policy["parameters"], actor.inputs(agent.policy, features)
+                agent.policy["parameters"], actor.inputs(agent.policy, features, weights)
             )
             sample = old.sample(noise)
             return actor.action(sample), (old, sample)
@@ -163,7 +107,7 @@ class OnPolicy(struct.PyTreeNode):
             rollout_key, member.worker, behave, noise
         )
 
-        inputs = actor.inputs(agent.policy, jnp.stack([seen.features, seen.next_features]))
+        inputs = actor.inputs(agent.policy, jnp.stack([seen.features, seen.next_features]), weights)
         before, after = agent.values.restore(critic.values(agent.critic, inputs))
         advantages = generalized_advantages(
             seen.reward, before, after, seen.terminated, seen.done, self.discount, self.trace_decay
@@ -173,7 +117,8 @@ class OnPolicy(struct.PyTreeNode):
             (seen.features, inputs[0], seen.extras, advantages, before + advantages),
         )
         values = agent.values.update(returns, _VALUE_MEMORY)
-        targets = self.loss.targets(advantages, member.weights, values, shared)
+        each = jnp.tile(weights, (self.rollout_length, 1))
+        targets = self.loss.targets(advantages, each, values, shared)
 
         def total_loss(learned: PyTree, rows: PyTree) -> tuple[Array, dict[str, Array]]:
             ((actor_parameters, critic_parameters), duals), (inputs, returns, batch) = learned, rows
@@ -199,8 +144,9 @@ class OnPolicy(struct.PyTreeNode):
         self, loss: PyTree, learned: PyTree, state: PyTree, rows: PyTree, progress: Array
     ) -> tuple[tuple[PyTree, PyTree], dict[str, Array]]:
         """Takes a gradient step on each minibatch of `rows`, `epochs` times over."""
-        optimizer = self._optimizer(progress)
+        optimizer = self._optimizer(progress, self.max_gradient_norm)
         # Environments are independent, so dealing the rows out in turn mixes them without a sort.
+        # It also gives each minibatch an even spread of a conditioned agent's preferences.
         dealt = jax.tree.map(
             lambda x: x.reshape(-1, self.minibatches, *x.shape[1:]).swapaxes(0, 1), rows
         )
@@ -216,7 +162,3 @@ class OnPolicy(struct.PyTreeNode):
         order = jnp.tile(jnp.arange(self.minibatches), self.epochs)
         carry, metrics = jax.lax.scan(update, (learned, state), order)
         return carry, jax.tree.map(jnp.mean, metrics)
-
-    def _optimizer(self, progress: Array | float) -> optax.GradientTransformation:
-        rate = self.learning_rate * (1 - self.learning_rate_decay * progress)
-        return adam(rate, self.loss.dual_learning_rate, self.max_gradient_norm)

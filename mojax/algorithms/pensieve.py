@@ -13,18 +13,16 @@ critics count as snapshots.
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 from mojax.algorithms.experience import Experience
-from mojax.algorithms.off_policy import Agent, Setup
+from mojax.algorithms.replay_loss import Agent, ReplayLoss, Setup
 from mojax.critics import pessimistic
-from mojax.networks import Head
 from mojax.population import Budget
 from mojax.settings import setting
 from mojax.snapshots import Best, Snapshots, indexed_max
@@ -47,10 +45,9 @@ class Memory(NamedTuple):
     countdown: Array
 
 
-class Pensieve(struct.PyTreeNode):
-    """The off-policy `Loss` of `q-pensieve`, `pensieve-population`, `mo-sac` and `sac-grid`."""
+class Pensieve(ReplayLoss):
+    """The loss of `q-pensieve`, `pensieve-population`, `mo-sac` and `sac-grid`."""
 
-    head: ClassVar[Head] = "squashed"
     maximize = staticmethod(indexed_max)
     snapshots: int = setting(1, "earlier critics that the actor consults", "[0, 64]", static=True)
     snapshot_interval: int = setting(1000, "updates between snapshots", "[1, 1e9]", static=True)
@@ -80,11 +77,15 @@ class Pensieve(struct.PyTreeNode):
         memory = Memory(ring, countdown) if self.snapshots else None
         return jnp.log(jnp.float32(self.initial_temperature)), memory
 
+    def project(self, duals: Array) -> Array:
+        """Where no policy can meet the target entropy, the temperature must not run away."""
+        return duals.clip(-14, 5)
+
     def draw(self, key: Key, setup: Setup, size: int) -> Draws:
         preference_key, noise_key = jax.random.split(key)
         fewer, objectives = math.ceil(self.actor_share * size), len(setup.centre)
         shape = 1 + self.other_preferences, size if self.mixed_batches else 1
-        weights = setup.region.sample(preference_key, setup.centre, shape)
+        weights = setup.preferences(preference_key, shape)
         weights = jnp.broadcast_to(weights, (shape[0], size, objectives))
         noise = setup.actor.noise(noise_key, (fewer + size,))
         return Draws(weights[0], weights[1:, :fewer], noise[:fewer], noise[fewer:])
@@ -96,11 +97,8 @@ class Pensieve(struct.PyTreeNode):
         critic_loss = self.critic_loss(critic, agent, batch, draws, setup)
         actor_loss, metrics = self.actor_loss(parameters, agent, batch.features, draws, setup)
         surplus = stop_gradient(metrics["entropy"]) - self._target_entropy(setup)
-        # Where no policy can meet the target, the temperature must not run away.
-        stuck = jnp.where(surplus > 0, log_temperature < -14, log_temperature > 5)
-        dual_loss = jnp.where(stuck, 0, log_temperature * surplus)
         metrics |= {"critic_loss": critic_loss, "temperature": jnp.exp(agent.duals)}
-        return critic_loss + actor_loss + dual_loss, metrics
+        return critic_loss + actor_loss + log_temperature * surplus, metrics
 
     def critic_loss(
         self, critic: PyTree, agent: Agent, batch: Experience, draws: Draws, setup: Setup
@@ -109,7 +107,7 @@ class Pensieve(struct.PyTreeNode):
         inputs = actor.inputs(agent.policy, batch.next_features, weights)
         policy = actor.distribution(agent.policy["parameters"], inputs)
         actions, chances, log_chances = policy.outcomes(draws.next_noise)
-        values = setup.critic.values(agent.target, inputs, actions)
+        values = setup.critic.values(agent.target.critic, inputs, actions)
         values = pessimistic(values, weights[:, None])
         values -= jnp.exp(agent.duals) * log_chances[..., None]
         target = batch.reward + batch.discount[:, None] * (chances[..., None] * values).sum(axis=1)

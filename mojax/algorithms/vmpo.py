@@ -14,11 +14,17 @@ even when its ε_k is zero. `Scalarized` is the default, and its docstring lists
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax.lax import stop_gradient
 from jaxtyping import Array, ArrayLike, Float
 
-from mojax.algorithms.on_policy import Minibatch
+from mojax.algorithms.policy_loss import (
+    Exploring,
+    Minibatch,
+    PolicyLoss,
+    constraint_loss,
+    positive,
+    scalarize,
+)
 from mojax.distributions import Distribution
 from mojax.normalize import Moments, reciprocal
 from mojax.population import Shared
@@ -59,14 +65,7 @@ def solved_weights(advantages: Float[Array, "batch"], epsilon: ArrayLike) -> Flo
     return jax.nn.softmax(jnp.exp(log_inverse) * standard)
 
 
-def constraint_loss(multipliers: Array, costs: Array, bounds: Array) -> Float[Array, ""]:
-    """L_α, summed over constraints `costs` <= `bounds`. It trains multipliers and policy."""
-    return (
-        multipliers * (bounds - stop_gradient(costs)) + stop_gradient(multipliers) * costs
-    ).sum()
-
-
-class Literal(struct.PyTreeNode):
+class Literal(PolicyLoss):
     """The loss as published, with its duals learned by gradient descent."""
 
     epsilon: float = setting(0.1, "KL budget of the E-step, split by the preference", "(0, inf)")
@@ -100,37 +99,24 @@ class Literal(struct.PyTreeNode):
         return loss, {"divergence": divergences.sum(), "randomness": new.randomness().mean()}
 
 
-class Scalarized(struct.PyTreeNode):
-    """The default loss. It departs from `Literal` in five ways.
+class Scalarized(Exploring):
+    """The default loss. It departs from `Literal` in four ways.
 
-    1. One E-step runs on Σ_k w_k A_k / scale_k, where `shared["scale"]` is the extent of the front.
-       A preference then means the same trade-off for every member, whatever the rewards' units.
+    1. One E-step runs on the weighted sum of the advantages, in the units of `scalarize`.
     2. All samples are kept, and η is solved for each batch.
     3. ψ's uniform part is only a noisy estimate of KL(π_old || π), so the exact KL replaces it.
-    4. One more constraint keeps the policy's randomness above a floor that sinks to zero.
-    5. A mean beyond the action bounds, where no sample could bring it back, is penalised.
+    4. It has the two terms of `Exploring`.
     """
 
     epsilon: float = setting(0.1, "KL budget of the E-step", "(0, inf)")
     mean_bound: float = setting(0.01, "KL bound on the mean, or on a discrete policy", "(0, inf)")
     spread_bound: float = setting(1e-3, "KL bound on the spread of a Gaussian policy", "(0, inf)")
-    exploration: float = setting(1.0, "floor on the policy's randomness at the start", "[0, 1]")
-    overshoot_penalty: float = setting(
-        0.01, "weight of a mean beyond the action bounds", "[0, inf)"
-    )
-    dual_learning_rate: float = setting(0.05, "Adam's step size for the log-duals", "[0, inf)")
 
     def init(self, spec: Spec) -> PyTree:
         return jnp.full(_divergence_count(spec) + 1, -3, "float32")
 
-    def project(self, duals: PyTree) -> PyTree:
-        return duals.clip(-7, 7)
-
     def targets(self, advantages: Array, weights: Array, values: Moments, shared: Shared) -> Array:
-        # Until the front has an extent in an objective, the size of its values stands in.
-        scale = shared.get("scale", jnp.zeros_like(weights))
-        scale = jnp.where(scale > 0, scale, values.size)
-        scalar = (advantages * weights * reciprocal(scale)).sum(axis=-1)
+        scalar = scalarize(advantages, weights, values, shared)
         return len(scalar) * solved_weights(scalar, self.epsilon) - 1
 
     def __call__(
@@ -138,14 +124,10 @@ class Scalarized(struct.PyTreeNode):
     ) -> tuple[Array, dict[str, Array]]:
         divergences = batch.old.divergences(new).mean(axis=0)
         fit = divergences.sum() - (batch.targets * new.log_probability(batch.samples)).mean()
-        randomness = new.randomness().mean()
-        floor = self.exploration * (1 - progress)
-        bounds = jnp.array([-floor, self.mean_bound, self.spread_bound][: len(duals)], "float32")
-        # exp(duals) in value, with the gradient of `duals`, so that a small multiplier can grow.
-        multipliers = stop_gradient(jnp.exp(duals)) + (duals - stop_gradient(duals))
-        constraints = constraint_loss(multipliers, jnp.append(-randomness, divergences), bounds)
-        loss = fit + constraints + self.overshoot_penalty * new.overshoot().mean()
-        return loss, {"divergence": divergences.sum(), "randomness": randomness}
+        bounds = jnp.array([self.mean_bound, self.spread_bound][: len(divergences)], "float32")
+        loss = fit + constraint_loss(positive(duals[1:]), divergences, bounds)
+        metrics = {"divergence": divergences.sum(), "randomness": new.randomness().mean()}
+        return loss + self.guard(duals[0], new, progress), metrics
 
 
 def _divergence_count(spec: Spec) -> int:

@@ -92,13 +92,14 @@ def _parser(arguments: Sequence[str]) -> Parser:
     recipes = [recipe for method in methods.METHODS.values() for recipe in method.presets.values()]
     for field in {field.name: field for recipe in recipes for field in recipe.fields()}.values():
         is_list = typing.get_origin(field.type) is tuple
+        choices = ("true", "false") if field.type is bool else ()
+        choices += typing.get_args(field.type) if not is_list else ()
         group.add_argument(
             "--" + field.name.replace("_", "-"),
             type=_value,
-            nargs="+" if is_list else None,
-            metavar="|".join(typing.get_args(field.type))
-            if typing.get_origin(field.type) is typing.Literal
-            else "N",
+            nargs="+" if is_list else "?" if field.type is bool else None,
+            const=True if field.type is bool else None,
+            metavar="|".join(choices) or "N",
             help=field.metadata["description"],
         )
     # Any other flag may be the task's. It is checked once the task is known.

@@ -6,11 +6,10 @@ Electronics 11(7):1069, 2022, Algorithm 2. `choose_parents` and `gather` work on
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from mojax.pareto import nondominated
-from mojax.population import Context, Population
+from mojax.population import Context, Operator, Population
 from mojax.settings import setting
 from mojax.types import InputError, Key, PyTree
 
@@ -59,16 +58,13 @@ def gather(tree: PyTree, parents: Int[ArrayLike, "members"]) -> PyTree:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf)[jnp.asarray(parents)], tree)
 
 
-class Assimilation(struct.PyTreeNode):
+class Assimilation(Operator):
     """The `Operator` that transfers agents between equal sections of the run."""
 
     assimilate: bool = setting(True, "give dominated members a better agent", static=True)
     sections: int = setting(
         4, "equal parts of the run, with a transfer between each two", "[1, inf)", static=True
     )
-
-    def init(self, population: Population) -> tuple[None, Population]:
-        return None, population
 
     def step(
         self, key: Key, state: None, population: Population, context: Context
@@ -96,6 +92,5 @@ class RegionalAssimilation(Assimilation):
 
     def parents(self, population: Population) -> Int[Array, "members"]:
         index, utilities = population.members.index, population.contest()
-        beats = (utilities > utilities[:, :1]).all(axis=-1)
-        best = jnp.where(beats, utilities.mean(axis=-1), -jnp.inf).argmax(axis=-1)
+        best = jnp.where(population.dominating(), utilities.mean(axis=-1), -jnp.inf).argmax(axis=-1)
         return jnp.column_stack([index, population.shared["neighbours"]])[index, best]

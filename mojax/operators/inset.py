@@ -1,13 +1,10 @@
 """Keeping members' preferences away from the corners of the simplex."""
 
-from flax import struct
-
-from mojax.population import Context, Population
+from mojax.population import Operator, Population
 from mojax.settings import setting
-from mojax.types import Key
 
 
-class Inset(struct.PyTreeNode):
+class Inset(Operator):
     """The `Operator` that draws all preferences towards the centre, once, at the start."""
 
     preference_margin: float = setting(
@@ -19,8 +16,3 @@ class Inset(struct.PyTreeNode):
         aims = (1 - self.preference_margin) * aims + self.preference_margin / aims.shape[-1]
         members = population.members.replace(preference=aims, weights=aims)
         return None, population.replace(members=members)
-
-    def step(
-        self, key: Key, state: None, population: Population, context: Context
-    ) -> tuple[None, Population]:
-        return None, population

@@ -1,32 +1,15 @@
-"""What off-policy members give each other: units and critics."""
+"""Letting off-policy members consult each other's critics."""
 
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, Float, Int
 
-from mojax.population import Context, Population
+from mojax.population import Context, Operator, Population
 from mojax.settings import setting
 from mojax.snapshots import Snapshots
 from mojax.types import Key
 
 
-class CommonUnits(struct.PyTreeNode):
-    """The `Operator` that pools the rewards' sizes into `shared["reward_scale"]`.
-
-    A preference then means the same trade-off to every member.
-    """
-
-    def init(self, population: Population) -> tuple[None, Population]:
-        scale = jnp.sqrt((population.members.agent.rewards.size**2).mean(axis=0))
-        return None, population.share(reward_scale=scale)
-
-    def step(
-        self, key: Key, state: None, population: Population, context: Context
-    ) -> tuple[None, Population]:
-        return self.init(population)
-
-
-class Sharing(struct.PyTreeNode):
+class Sharing(Operator):
     """The `Operator` that lets actors consult their nearest neighbours' critics.
 
     Every member's critics are stacked in `shared["critics"]`. `shared["neighbours"]` says which of
@@ -52,11 +35,10 @@ class Sharing(struct.PyTreeNode):
     def _publish(self, population: Population) -> Population:
         if not self.share_critics:
             return population
-        members, utilities = population.members, population.contest()
+        members = population.members
         # An agent that was just assimilated still knows its parent's region.
         critics = Snapshots.of(members.agent.snapshot(members.weights[population.parents]))
-        ahead = (utilities[:, 1:] > utilities[:, :1]).all(axis=-1)
-        return population.share(critics=critics, ahead=ahead)
+        return population.share(critics=critics, ahead=population.dominating()[:, 1:])
 
 
 def nearest(preferences: Float[Array, "members objectives"], count: int) -> Int[Array, "members n"]:

@@ -34,13 +34,26 @@ def trained(learner, env, iterations):
     ],
     ids=["time-limit", "end-on-the-limit"],
 )
-def test_each_value_tends_to_the_discounted_sum(env, total):
-    chosen = {"discount": 0.8, "initial_temperature": 1e-6, "random_steps": 0, "updates": 8}
-    learner = mojax.make("mo-sac", env, target_rate=0.05, environments=4, **SMALL | chosen).learner
+@pytest.mark.parametrize(
+    ("method", "cold"),
+    [
+        ("mo-sac", {"initial_temperature": 1e-6}),
+        ("capql", {"temperature": 0}),
+        ("cn-der", {}),
+        ("mo-mpo", {}),
+    ],
+)
+def test_each_value_tends_to_the_discounted_sum(method, cold, env, total):
+    chosen = {"discount": 0.8, "random_steps": 0, "updates": 8, **cold}
+    learner = mojax.make(method, env, target_rate=0.05, environments=4, **SMALL | chosen).learner
     agent = trained(learner, env, 300)
     inputs = learner.actor(env.spec).inputs(agent.policy, jnp.array([[0, 0.5]]), HALF)
-    values = learner.critic(env.spec).values(agent.critic, inputs, None) * agent.scale
-    np.testing.assert_allclose(values.mean(axis=(0, 1, 2)), [total, -2 * total], rtol=0.03)
+    if agent.critic:
+        values = learner.critic(env.spec).values(agent.critic, inputs, None)
+    else:
+        values = learner.actor(env.spec).values(agent.networks.actor, inputs)
+    values = values.reshape(-1, 2).mean(axis=0) * agent.scale
+    np.testing.assert_allclose(values, [total, -2 * total], rtol=0.03)
 
 
 @pytest.mark.parametrize(("environments", "updates"), [(3, 2), (16, 13)])
@@ -58,14 +71,15 @@ def test_no_snapshot_or_target_update_is_skipped(environments, updates):
 
     agent = trained(Offset(**vars(learner)), env, iterations)
     assert agent.memory.snapshots.filled.sum() == (26 - 6) // 5
-    np.testing.assert_allclose(agent.target[0]["bias"], 0.9**26, rtol=1e-4)
+    np.testing.assert_allclose(agent.target.critic[0]["bias"], 0.9**26, rtol=1e-4)
 
 
 def test_returns_stop_at_an_end_a_limit_an_aimless_step_and_a_failure():
     steps = np.arange(12)[:, None]
     at = lambda *times: jnp.isin(steps, jnp.array(times))  # noqa: E731
     features = steps[..., None].astype("float32")
-    seen = Transitions(features, features, features + 1, features + 1, at(1), at(1, 3, 10), at(10))
+    now, then = (np.concatenate([x, 0 * x + 1], axis=-1) for x in (features, features + 1))
+    seen = Transitions(now, features, features + 1, then, at(1), at(1, 3, 10), at(10))
     rows = experience.several_steps(seen, at(8), steps=3, discount=0.5)
     assert rows.next_features.ravel().tolist() == [2, 2, 4, 4, 7, 8, 8, 8, 10, 10, 11, 12]
     assert rows.reward.ravel().tolist()[:6] == [2, 2, 5, 4, 5 + 3 + 1.75, 6 + 3.5 + 2]
@@ -79,11 +93,3 @@ def test_lasting_noise_is_standard_and_lasts_as_long_as_asked():
     np.testing.assert_allclose(
         (noise[1:] * noise[:-1]).mean((0, 2)), [0, 3 / 4, 15 / 16], atol=0.04
     )
-
-
-def test_balanced_replay_draws_a_rare_place_as_often_as_a_common_one():
-    features = 1000 * (np.arange(1000) < 20)[:, None] * np.ones((1, 4), "float32")
-    rows = experience.Experience(features, *[features[:, 0]] * 5)
-    replay = Replay.empty(jax.tree.map(lambda x: x[0], rows), 1000).push(rows)
-    drawn = experience.balanced(KEY, replay, (40, 100))
-    assert (drawn.reward > 0).mean() == pytest.approx(0.5, abs=0.03)

@@ -5,18 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.scipy.stats import norm
-from toys import Targets, assert_close
+from toys import Targets, assert_close, shaken
 
 import mojax
 from mojax.algorithms.experience import Experience
-from mojax.algorithms.off_policy import Setup
+from mojax.algorithms.replay_loss import Setup
 
 KEY, HALF, BATCH = jax.random.key(0), jnp.full(2, 0.5), 9
-
-
-def shaken(tree, seed):
-    random = np.random.default_rng(seed)
-    return jax.tree.map(lambda x: x + 0.3 * random.normal(size=x.shape).astype("float32"), tree)
 
 
 def case(method, discrete=False, **chosen):
@@ -26,7 +21,7 @@ def case(method, discrete=False, **chosen):
     learner = mojax.make(method, env, preset="paper", initial_temperature=0.3, **chosen).learner
     agent = learner.init(KEY, env, HALF)[0]
     policy = agent.policy | {"parameters": shaken(agent.policy["parameters"], 0)}
-    agent = agent.replace(policy=policy, target=shaken(agent.critic, 1))
+    agent = agent.replace(policy=policy, target=shaken(agent.target, 1))
     critics = [shaken(agent.critic, seed) for seed in (2, 3, 4)]
     for critic in critics[1:] if agent.memory else ():
         ring = agent.memory.snapshots.push(agent.replace(critic=critic).snapshot(HALF))
@@ -94,14 +89,16 @@ def test_the_critics_loss_takes_the_lower_twins_whole_vector(discrete):
     loss, agent, setup, draws, _ = case("q-pensieve", discrete)
     actions = jnp.eye(5)[jnp.arange(BATCH) % 5] if discrete else jnp.linspace(-1, 1, BATCH)[:, None]
     discounts, usable = 0.9 * (jnp.arange(BATCH) > 2), 1.0 * (jnp.arange(BATCH) != 5)
-    batch = Experience(STATES[0], actions, STATES[0] - STATES[1], STATES[1], discounts, usable)
+    batch = Experience(
+        STATES[0], actions, STATES[0] - STATES[1], STATES[1], discounts, usable, HALF * STATES[0]
+    )
 
     def one(row, weights, noise):
         target, policy = row.reward, agent.policy
         for action, chance, log in outcomes(
             setup, policy, policy["parameters"], row.next_features, weights, noise
         ):
-            later = twins(setup, policy, agent.target, row.next_features, action, weights)
+            later = twins(setup, policy, agent.target.critic, row.next_features, action, weights)
             target += row.discount * chance * (later[(later @ weights).argmin()] - 0.3 * log)
         now = twins(setup, policy, agent.critic, row.features, row.action, weights)
         return row.usable * ((now - target) ** 2 @ weights).sum()

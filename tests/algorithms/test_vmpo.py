@@ -9,7 +9,7 @@ from scipy import optimize, special
 from toys import assert_close
 
 from mojax.algorithms import vmpo
-from mojax.algorithms.on_policy import Minibatch
+from mojax.algorithms.policy_loss import Minibatch
 from mojax.distributions import Categorical, Gaussian
 
 LOSS = vmpo.Literal(epsilon=0.1, mean_bound=0.01, spread_bound=1e-5)

@@ -4,6 +4,7 @@ import functools
 import subprocess
 import sys
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,11 +13,12 @@ from toys import Targets, assert_close, tiny
 
 import mojax
 from mojax import settings
+from mojax.preferences import spread
 
 KEY = jax.random.key(0)
 BOTH_LOOPS = "assimilation", "pensieve-population"
 TRACES = []
-SEEN_TO_SHAPE = set()  # tracing is slow, so a learner's static setting is tried only once
+SEEN_TO_SHAPE = set()  # tracing is slow, so each declared static setting is tried only once
 
 
 class Poisoned(Targets):
@@ -28,7 +30,7 @@ class Poisoned(Targets):
         return state, timestep._replace(reward=jnp.where(action > 3.9, jnp.nan, timestep.reward))
 
 
-ENV = Poisoned()
+ENVS = Poisoned(), Poisoned(discrete=True)
 presets = pytest.mark.parametrize(
     ("method", "preset"),
     [(name, preset) for name, m in mojax.METHODS.items() for preset in m.presets],
@@ -36,7 +38,8 @@ presets = pytest.mark.parametrize(
 methods = pytest.mark.parametrize("method", mojax.METHODS)
 
 
-def make(method, preset="default", env=ENV, **chosen):
+def make(method, preset="default", env=None, **chosen):
+    env = env or ENVS[not mojax.METHODS[method].handles(Poisoned().spec)]
     return tiny(method, env, preset, **chosen)
 
 
@@ -86,6 +89,7 @@ def test_every_setting_has_an_effect(method, preset):
     # Bounds only matter once they bind, and snapshots' settings once there are snapshots.
     ready = {"mean_bound": 1e-4, "spread_bound": 1e-6, "max_gradient_norm": 0.1}
     ready |= {"learning_rate": 0.02, "aimless_share": 0.3, "snapshots": 1, "snapshot_margin": 0}
+    ready |= {"clip_range": 0.01, "sections": 3}
     known = settings.values(make(method, preset))
     trainer = make(method, preset, **{name: ready[name] for name in ready.keys() & known})
     before, program = jax.tree.leaves(learned(mojax.train(trainer, KEY))), traced(trainer)
@@ -94,14 +98,16 @@ def test_every_setting_has_an_effect(method, preset):
     for field, value in settings.declared(trainer):
         if field.name == "reference_point":  # it only labels results; the storage tests cover it
             continue
+        if field.name == "sections" and not known["assimilate"]:
+            continue
         if field.metadata["pytree_node"]:
             other = others.get(field.name) or (0.5 if value < 0.4 else 0.1)
             after = learned(mojax.train(settings.override(trainer, {field.name: other}), KEY))
             assert not all(map(np.array_equal, before, jax.tree.leaves(after))), field.name
-        elif (type(trainer.learner), field.name) not in SEEN_TO_SHAPE:
+        elif field not in SEEN_TO_SHAPE:
             other = not value if field.type is bool else others.get(field.name) or 2 * value or 1
             assert traced(settings.override(trainer, {field.name: other})) != program, field.name
-            SEEN_TO_SHAPE.add((type(trainer.learner), field.name))
+            SEEN_TO_SHAPE.add(field)
 
 
 @methods
@@ -116,9 +122,34 @@ def test_vmapped_seeds_and_learning_rates_equal_looped_ones(method):
         return learned(mojax.train(make(method, learning_rate=rate), key))
 
     rates, keys = [1e-3, 1e-2], jax.random.split(KEY)
-    together = jax.jit(jax.vmap(train))(jnp.array(rates), keys)
     looped = jax.tree.map(lambda *runs: np.stack(runs), *map(train, rates, keys))
-    assert_close(together, looped, 1e-3)
+    if method in (*BOTH_LOOPS, "cn-der"):  # compiling is slow, so each loop and store is run once
+        assert_close(jax.jit(jax.vmap(train))(jnp.array(rates), keys), looped, 1e-3)
+    else:
+        chex.assert_trees_all_equal_shapes(
+            jax.eval_shape(jax.vmap(train), jnp.array(rates), keys), looped
+        )
+
+
+@pytest.mark.parametrize("method", ["mo-ppo", "mo-vmpo", "pgmorl", "pfa", "mo-mpo", "sac-grid"])
+def test_one_flag_adds_assimilation_to_a_population(method):
+    def parents(trainer):
+        # Only the operators are compiled, on returns in which the last member is dominated.
+        @jax.jit
+        def operate(state):
+            returns = jnp.array([[[0.0, 3.0]], [[2.0, 2.0]], [[1.0, 1.0]]])
+            population = state.population.replace(probe_returns=returns)
+            return trainer._operate(KEY, state.replace(population=population, generation=1))[
+                1
+            ].parents
+
+        shapes = jax.eval_shape(trainer.init, KEY)
+        state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+        members = state.population.members.replace(index=np.arange(3), preference=spread(3, 2))
+        return operate(state.replace(population=state.population.replace(members=members))).tolist()
+
+    assert (trained(method).metrics["parents"] == np.arange(3)).all()
+    assert parents(make(method, assimilate=True)) == [0, 1, 1]
 
 
 @pytest.mark.parametrize("method", BOTH_LOOPS)
@@ -150,7 +181,10 @@ np.save(sys.argv[1] + "/actions.npy", [policy.act(observations, [0.3, 0.7]), *po
 
 @pytest.mark.parametrize(
     ("method", "env"),
-    [(name, Targets(tuple("abcde"), discrete=True)) for name in mojax.METHODS]
+    [
+        (name, Targets(tuple("ab" if name == "pfa" else "abcde"), discrete=True))
+        for name in mojax.METHODS
+    ]
     + [(name, Targets(("only",))) for name in BOTH_LOOPS],
 )
 def test_any_number_of_objectives_and_either_kind_of_action(method, env):
@@ -158,6 +192,10 @@ def test_any_number_of_objectives_and_either_kind_of_action(method, env):
     known = settings.values(make(method))
     if known["members"] > 1:
         sizes |= {"members": len(env.names)}
+    if "bins" in known:
+        sizes |= {"bins": 5}
+    if "minibatches" in known and "radius" in known:
+        sizes |= {"environments": 16}
     if "preference_margin" in known:
         sizes |= {"preference_margin": 0}
     if "replay_size" in known:

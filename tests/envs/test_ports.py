@@ -113,8 +113,8 @@ def assert_alike(ours, theirs):
     [
         ("resource-gathering-v0", [0, 0, 0, 3, 3, 0, 2, 2, 1, 1, 1, 1]),
         # To the far mine, dig once or until the cart is full, turn round and drive home.
-        ("minecart-v0", [3] * 4 + [5, 4, 0] + [1] * 4 + [3] * 2 + [5] * 30),
-        ("minecart-v0", [3] * 4 + [5, 4, 0, 0] + [1] * 5 + [3] * 2 + [5] * 30),
+        ("minecart-v0", [3] * 3 + [5, 5, 4, 0] + [1] * 4 + [3] * 2 + [5] * 30),
+        ("minecart-v0", [3] * 3 + [5, 5, 4, 0, 0] + [1] * 5 + [3] * 2 + [5] * 30),
         ("minecart-v0", [1, 3, 3, 3, 5, 4, 2, 2, 3, 4, 0, 0, 0]),
     ],
 )

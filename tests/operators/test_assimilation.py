@@ -82,7 +82,7 @@ def test_transfers_come_at_each_quarter_and_move_only_the_agent():
     unscored = scored.replace(probe_returns=returns * jnp.nan)
     after = [
         Assimilation(sections=4).step(
-            None, None, scored if g else unscored, Context(g, 20, None, None)
+            None, None, scored if g else unscored, Context(g, 20, None, None, None)
         )[1]
         for g in range(20)
     ]
