@@ -12,12 +12,14 @@ from mojax.preferences import spread
 from mojax.types import InputError
 
 _EXACT_OBJECTIVES = 6  # the exact hypervolume's cost grows exponentially with the objectives
+_QUICK_POINTS = {5: 1000, 6: 128}
 
 
-def hypervolume(returns: ArrayLike, reference_point: ArrayLike) -> float:
+def hypervolume(returns: ArrayLike, reference_point: ArrayLike, *, quick: bool = False) -> float:
     """The volume that the points dominate, above `reference_point`.
 
-    It is exact up to 6 objectives. Beyond, it is a deterministic quasi-Monte Carlo estimate.
+    It is exact up to 6 objectives. Beyond, it is a deterministic quasi-Monte Carlo estimate. With
+    `quick`, so is that of a large front in 5 or 6 objectives, which could otherwise take seconds.
 
     >>> hypervolume([[1, 3], [2, 1]], reference_point=[0, 0])
     4.0
@@ -27,7 +29,8 @@ def hypervolume(returns: ArrayLike, reference_point: ArrayLike) -> float:
     returns = returns[(returns > reference).all(axis=1)]
     if not len(returns):
         return 0.0
-    if len(reference) <= _EXACT_OBJECTIVES:
+    slow = quick and len(returns) > _QUICK_POINTS.get(len(reference), np.inf)
+    if len(reference) <= _EXACT_OBJECTIVES and not slow:
         return float(moocore.hypervolume(returns, ref=reference, maximise=True))
     # The estimate samples directions, so it is only good if the objectives have like sizes.
     span = returns.max(axis=0) - reference

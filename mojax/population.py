@@ -20,7 +20,7 @@ class Member(struct.PyTreeNode):
 
     Attributes:
         agent: What assimilation copies: parameters, optimiser state and normalisers.
-        worker: What stays when it does, such as environment states.
+        worker: What stays when it does, such as environment states. Operators do not see it.
         preference: Its fixed place on the simplex: the part of the front that it is there for.
         weights: What it trains with now. They start at `preference`, and operators may move them.
             A conditioned member draws from a region around them.

@@ -4,21 +4,48 @@ import math
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 
-from mojax.types import PyTree
+from mojax.types import InputError, PyTree
 
 # A CPU core is fastest when what it works on fits its cache, so it takes its members a few at a
 # time: as many as have this many rows between them.
 _CPU_WIDTH = 32
 
 
+RUNS, MEMBERS = "runs", "members"
+
+
 def population_mesh(mesh: Mesh | None = None, members: int | None = None) -> Mesh:
     """Lines up the devices of `mesh`, or else all that are present: at most one for each member."""
-    devices = np.array(jax.devices()) if mesh is None else mesh.devices.ravel()
-    return Mesh(devices[:members], ("members",))
+    if mesh is not None and mesh.axis_names == (RUNS, MEMBERS):
+        return mesh
+    return run_mesh(mesh, members, None)
+
+
+def run_mesh(mesh: Mesh | None, members: int | None, runs: int | None) -> Mesh:
+    """Like `population_mesh`, with a first axis for a batch of `runs`.
+
+    Runs need no communication, so they are split as far as they divide the devices.
+    """
+    devices = jax.devices() if mesh is None else list(mesh.devices.flat)
+    hosts = [[d for d in devices if d.process_index == n] for n in range(jax.process_count())]
+
+    def shape(rows: int) -> tuple[int, int]:
+        return rows, min(len(devices) // rows, members or len(devices))
+
+    divisors = [n for n in range(len(devices), 0, -1) if (runs or 1) % n == 0]
+    rows, columns = max(map(shape, divisors), key=math.prod)
+    if rows * columns < sum(map(bool, hosts)):
+        raise InputError(
+            f"{jax.process_count()} processes need more members or seeds: there is only work for "
+            f"{rows * columns} devices"
+        )
+    # Where there are devices to spare, every process still gets its share.
+    used = sorted(devices, key=lambda d: hosts[d.process_index].index(d))[: rows * columns]
+    grid = np.array([d for d in devices if d in used]).reshape(rows, columns)
+    return Mesh(grid[0], (MEMBERS,)) if runs is None else Mesh(grid, (RUNS, MEMBERS))
 
 
 def map_members(
@@ -27,6 +54,8 @@ def map_members(
     common: PyTree,
     mesh: Mesh,
     width: int,
+    *,
+    trim: bool = True,
 ) -> PyTree:
     """Like `jax.vmap(function, (0, None))(members, common)`, with the members split over `mesh`.
 
@@ -39,9 +68,11 @@ def map_members(
         common: A pytree that every member reads.
         mesh: From `population_mesh`.
         width: How many environments or samples `function` works on at once.
+        trim: If not, the copies stay in the result, which can then remain split over the devices.
+            Leaves of `members` may hold such copies already.
     """
-    count = len(jax.tree.leaves(members)[0])
-    each = math.ceil(count / mesh.size)
+    count, devices = min(map(len, jax.tree.leaves(members))), mesh.shape[MEMBERS]
+    each = math.ceil(count / devices)
     together = each
     if mesh.devices.flat[0].platform == "cpu":
         most = max(1, _CPU_WIDTH // width)
@@ -61,20 +92,13 @@ def map_members(
 
     if mesh.size == 1:
         return on_device(members, common)
-    if count < each * mesh.size:
-        padded = jnp.minimum(jnp.arange(each * mesh.size), count - 1)
-        members = jax.tree.map(lambda x: x[padded], members)
-    split = PartitionSpec("members")
+    padded, split = np.minimum(np.arange(each * devices), count - 1), PartitionSpec(MEMBERS)
+    members = jax.tree.map(lambda x: x if len(x) == len(padded) else x[padded], members)
     outputs = jax.shard_map(
         on_device, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split, check_vma=False
     )(members, common)
-    return jax.tree.map(lambda x: x[:count], outputs)
+    return trimmed(outputs, count) if trim else outputs
 
 
-def place(tree: PyTree, mesh: Mesh, members: int | None = None) -> PyTree:
-    """Pins `tree` to `mesh`: split along its first axis if `members` divide evenly, else whole."""
-    if mesh.size == 1:
-        return tree
-    split = members is not None and members % mesh.size == 0
-    spec = PartitionSpec("members") if split else PartitionSpec()
-    return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, spec))
+def trimmed(tree: PyTree, members: int) -> PyTree:
+    return jax.tree.map(lambda x: x[:members], tree)

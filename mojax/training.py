@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mojax import pareto, preferences
@@ -17,7 +17,7 @@ from mojax.evaluation import Evaluations, Evaluator, final_front
 from mojax.policy import Policy
 from mojax.population import Context, Learner, Member, Operator, Population
 from mojax.settings import setting
-from mojax.sharding import map_members, place, population_mesh
+from mojax.sharding import MEMBERS, map_members, population_mesh, trimmed
 from mojax.types import InputError, Key, PyTree, Task
 
 Metrics = dict[str, Array]
@@ -37,7 +37,8 @@ class RunState(struct.PyTreeNode):
         seed: The data of the run's key. Each generation folds its own number into it, so the random
             stream does not depend on how the run is driven.
         generation: How many generations have finished.
-        population: The members.
+        population: The members, without their workers.
+        workers: Those, with copies at the end so that they split evenly over the devices.
         operators: Each operator's own state.
         archive: The best policies so far.
     """
@@ -45,6 +46,7 @@ class RunState(struct.PyTreeNode):
     seed: UInt32[Array, "2"]
     generation: Int[Array, ""]
     population: Population
+    workers: PyTree
     operators: tuple[PyTree, ...]
     archive: Archive
 
@@ -159,15 +161,18 @@ class Trainer(struct.PyTreeNode):
         aims = jnp.asarray(
             preferences.spread(self.members, len(self.env.spec.objectives)), "float32"
         )
-        agent, worker = map_members(
+        agent, workers = map_members(
             lambda own, learner: learner.init(own[0], self.env, own[1]),
             (jax.random.split(_key(seed, _Stream.INIT), self.members), aims),
             self.learner,
             mesh,
             self.learner.width,
+            trim=False,
         )
         index, generation = jnp.arange(self.members, dtype="int32"), jnp.int32(0)
-        members = Member(agent, worker, preference=aims, weights=aims, index=index)
+        members = Member(
+            trimmed(agent, self.members), None, preference=aims, weights=aims, index=index
+        )
         probes = self._probes(members, generation)
         population = Population(members, probes, jnp.full_like(probes, jnp.nan), index, shared={})
         states = []
@@ -175,7 +180,8 @@ class Trainer(struct.PyTreeNode):
             state, population = operator.init(population)
             states.append(state)
         archive = self._rows(population, generation).empty(self.archive_size)
-        return _placed(RunState(seed, generation, population, tuple(states), archive), mesh)
+        state = RunState(seed, generation, population, workers, tuple(states), archive)
+        return _placed(state, mesh)
 
     @_jit
     def step(self, state: RunState, mesh: Mesh | None = None) -> tuple[RunState, Metrics]:
@@ -184,7 +190,9 @@ class Trainer(struct.PyTreeNode):
         key = jax.random.fold_in(state.key(_Stream.GENERATIONS), state.generation)
         operate_key, learn_key = jax.random.split(key)
         operators, population = self._operate(operate_key, state)
-        members, metrics = self._learn(learn_key, population, state.generation, mesh)
+        members, workers, metrics = self._learn(
+            learn_key, state.replace(population=population), mesh
+        )
 
         # The same episodes serve every generation, so that old and new returns can be compared.
         probes = population.shared.get("probes", self._probes(members, generation))
@@ -210,7 +218,7 @@ class Trainer(struct.PyTreeNode):
             "front": shown.monitored,
             "front_valid": shown.valid,
         }
-        state = RunState(state.seed, generation, population, operators, archive)
+        state = RunState(state.seed, generation, population, workers, operators, archive)
         return _placed(state, mesh), metrics
 
     @_jit
@@ -252,11 +260,9 @@ class Trainer(struct.PyTreeNode):
             states.append(own)
         return tuple(states), population
 
-    def _learn(
-        self, key: Key, population: Population, generation: Array, mesh: Mesh
-    ) -> tuple[Member, Metrics]:
+    def _learn(self, key: Key, state: RunState, mesh: Mesh) -> tuple[Member, PyTree, Metrics]:
         fractions = jnp.arange(self.iterations, dtype="float32") / self.iterations
-        progress = jnp.minimum((generation + fractions) / self._schedule, 1)
+        progress = jnp.minimum((state.generation + fractions) / self._schedule, 1)
 
         def learn(own: tuple[Member, Key], common: Any) -> tuple[Member, Metrics]:
             (member, keys), (learner, shared, progress) = own, common
@@ -264,12 +270,17 @@ class Trainer(struct.PyTreeNode):
             def iterate(member: Member, now: tuple[Key, Array]) -> tuple[Member, Metrics]:
                 return learner.step(now[0], self.env, member, shared, now[1])
 
-            member, metrics = jax.lax.scan(iterate, member, (keys, progress))
-            return member, jax.tree.map(lambda x: x.mean(axis=0), metrics)
+            after, metrics = jax.lax.scan(iterate, member, (keys, progress))
+            agent, repaired = _repaired(member.agent, after.agent)
+            metrics = jax.tree.map(lambda x: x.mean(axis=0), metrics) | {"repaired": repaired}
+            return after.replace(agent=agent), metrics
 
-        own = population.members, jax.random.split(key, (self.members, self.iterations))
-        common = self.learner, population.shared, progress
-        return map_members(learn, own, common, mesh, self.learner.width)
+        members = state.population.members.replace(worker=state.workers)
+        own = members, jax.random.split(key, (self.members, self.iterations))
+        common = self.learner, state.population.shared, progress
+        members, metrics = map_members(learn, own, common, mesh, self.learner.width, trim=False)
+        bare, metrics = trimmed((members.replace(worker=None), metrics), self.members)
+        return bare, members.worker, metrics
 
     def _centres(self, members: Member) -> Array:
         return members.weights if self.learner.region.conditioned else members.preference
@@ -311,8 +322,28 @@ def _key(seed: Array, stream: _Stream) -> Key:
     return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), stream)
 
 
+def layout(state: RunState, mesh: Mesh) -> RunState:
+    """How each array is split over `mesh`. Agents are copied whole unless they divide evenly."""
+    even = state.population.parents.shape[-1] % mesh.shape[MEMBERS] == 0
+    whole = jax.tree.map(lambda _: PartitionSpec(), state)
+    split = jax.tree.map(lambda x: PartitionSpec(MEMBERS) if x.size else PartitionSpec(), state)
+    population = whole.population.replace(members=(split if even else whole).population.members)
+    return whole.replace(population=population, workers=split.workers)
+
+
 def _placed(state: RunState, mesh: Mesh) -> RunState:
     """Gives the state the same layout after every call, so that `step` compiles once."""
-    members = place(state.population.members, mesh, len(state.population.parents))
-    rest = place(state.replace(population=state.population.replace(members=None)), mesh)
-    return rest.replace(population=rest.population.replace(members=members))
+    if mesh.size == 1:
+        return state
+    shardings = jax.tree.map(functools.partial(NamedSharding, mesh), layout(state, mesh))
+    return jax.lax.with_sharding_constraint(state, shardings)
+
+
+def _repaired(before: PyTree, after: PyTree) -> tuple[PyTree, Bool[Array, ""]]:
+    """Sets an agent back if any of its numbers has gone non-finite, and says whether it did."""
+    pairs = zip(jax.tree.leaves(before), jax.tree.leaves(after), strict=True)
+    floats = [(old, new) for old, new in pairs if jnp.issubdtype(old.dtype, jnp.floating)]
+    broken = jnp.array(
+        [(jnp.isfinite(old) & ~jnp.isfinite(new)).any() for old, new in floats]
+    ).any()
+    return jax.tree.map(functools.partial(jnp.where, broken), before, after), broken

@@ -2,10 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import TINY, Targets, assert_close
+from toys import Targets, tiny
 
-import mojax
-from mojax.sharding import map_members, population_mesh
+from mojax.sharding import map_members, population_mesh, run_mesh
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 12])
@@ -21,13 +20,17 @@ def test_any_population_size_maps_like_vmap(count, environments):
     np.testing.assert_array_equal(jax.jit(shift)(np.arange(count)), np.arange(count) + 10)
 
 
-def test_members_are_split_over_the_devices():
-    state = mojax.make("mo-vmpo", Targets(), **TINY | {"members": 4}).init(jax.random.key(0))
-    for leaf in jax.tree.leaves(state.population.members):
+@pytest.mark.parametrize("members", [3, 4])
+def test_environments_and_replay_are_split_over_the_devices_from_the_start(members):
+    state = tiny("sac-grid", Targets(), members=members, steps=9999).init(jax.random.key(0))
+    for leaf in jax.tree.leaves(
+        [state.workers, state.population.members if members == 4 else None]
+    ):
         assert [len(shard.data) for shard in leaf.addressable_shards] == [2, 2]
 
 
-def test_one_device_and_two_agree_on_an_uneven_population():
-    trainer, key = mojax.make("assimilation", Targets(), **TINY), jax.random.key(0)
-    alone = jax.make_mesh((1,), ("any",), devices=jax.devices()[:1])
-    assert_close(mojax.train(trainer, key, alone), mojax.train(trainer, key))
+@pytest.mark.parametrize(
+    ("members", "runs", "shape"), [(1, 4, (2, 1)), (5, 2, (2, 1)), (5, 3, (1, 2)), (1, 3, (1, 1))]
+)
+def test_runs_and_members_use_as_many_devices_as_they_can(members, runs, shape):
+    assert run_mesh(None, members, runs).devices.shape == shape

@@ -163,6 +163,25 @@ def rewarded(env, change):
     return mojax.Task(env.spec, env.reset, step)
 
 
+class Interrupt(Exception):
+    pass
+
+
+def stop_at(generation):
+    """A callback that breaks a run off, before that generation's checkpoint."""
+
+    def callback(line):
+        if line["generation"] == generation:
+            raise Interrupt
+
+    return callback
+
+
+def contents(directory):
+    files = (path for path in directory.rglob("*") if path.is_file() and path.name != ".mojax-lock")
+    return {path: path.read_bytes() for path in files}
+
+
 def shaken(tree, seed):
     random = np.random.default_rng(seed)
     return jax.tree.map(lambda x: x + 0.3 * random.normal(size=x.shape).astype("float32"), tree)

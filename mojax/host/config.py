@@ -17,7 +17,11 @@ from mojax.types import InputError, Spec
 
 
 def dumps(trainer: Trainer, seed: int) -> str:
-    """Returns the method, the task, the seed and every resolved setting as TOML."""
+    return tomli_w.dumps(describe(trainer, seed))
+
+
+def describe(trainer: Trainer, seed: int) -> dict[str, Any]:
+    """Returns the method, the task, the seed and every resolved setting, as TOML would."""
     spec = trainer.env.spec
     config: dict[str, Any] = {
         "method": trainer.method,
@@ -32,7 +36,8 @@ def dumps(trainer: Trainer, seed: int) -> str:
         # Settings that went through a compiled program are float32. Their shortest text is kept.
         is_array = isinstance(value, np.ndarray | np.generic | jax.Array)
         config[name] = float(str(np.asarray(value))) if is_array else value
-    return tomli_w.dumps(config | {"options": options(spec)})
+    config = {name: list(x) if isinstance(x, tuple) else x for name, x in config.items()}
+    return config | {"options": options(spec)}
 
 
 def options(spec: Spec) -> dict[str, Any]:
@@ -43,6 +48,14 @@ def options(spec: Spec) -> dict[str, Any]:
 
 
 def read(path: Path) -> dict[str, Any]:
+    """Like `parse`, for the command line, which cannot build a network of the user's own."""
+    config = parse(path)
+    if "network" in config:
+        raise InputError(f"{path} names a network of your own; pass that to mojax.make in Python")
+    return config
+
+
+def parse(path: Path) -> dict[str, Any]:
     """Returns the keys of a config file. They may be in any case, and have - for _."""
     try:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -61,6 +74,4 @@ def read(path: Path) -> dict[str, Any]:
             raise InputError(f"{name} in {path} must be text, got {config[name]!r}")
     if not isinstance(config.get("options", {}), dict):
         raise InputError(f"options in {path} must be a table, got {config['options']!r}")
-    if "network" in config:
-        raise InputError(f"{path} names a network of your own; pass that to mojax.make in Python")
     return config

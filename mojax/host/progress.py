@@ -2,10 +2,17 @@
 
 import datetime
 import time
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
+import numpy as np
+from jax.sharding import Mesh
 from rich import progress
 from rich.console import Console
+
+from mojax.host import records
+from mojax.host.jobs import Job
+from mojax.training import Result, Trainer
 
 _LOG_SECONDS = 5
 
@@ -13,8 +20,9 @@ _LOG_SECONDS = 5
 class Progress:
     """Shows steps per second, the time left and the hypervolume."""
 
-    def __init__(self, steps: int, shown: bool) -> None:
-        self._steps, self._logged = steps, -float("inf")
+    def __init__(self, trainer: Trainer, shown: bool) -> None:
+        self._trainer, self._logged = trainer, -float("inf")
+        self._steps = trainer.generations * trainer.generation_steps
         self._console = Console(
             stderr=True, quiet=not shown, markup=False, emoji=False, highlight=False
         )
@@ -37,11 +45,37 @@ class Progress:
         if self._live:
             self._bar.stop()
 
-    def say(self, message: str) -> None:
-        self._console.print(message, soft_wrap=True)
+    def introduce(self, mesh: Mesh, runs: int, generation: int) -> None:
+        trainer = self._trainer
+        members = f"{trainer.members} members" if trainer.members > 1 else "one agent"
+        self._say(
+            f"{trainer.method} on {trainer.env.spec.name}: {members}, {self._steps:,} steps, "
+            + (f"{runs} runs, " if runs > 1 else "")
+            + f"devices: {mesh.size} x {mesh.devices.flat[0].device_kind}"
+        )
+        if generation:
+            self._say(f"resuming at {generation * trainer.generation_steps:,} steps")
 
-    def update(self, steps: int, seconds: float, hypervolume: float) -> None:
-        """Shows that `steps` are done, after `seconds` of training."""
+    def conclude(self, jobs: Sequence[Job], results: Sequence[Result], out: object) -> None:
+        for job, result in zip(jobs, results, strict=True):
+            outcome = records.outcome(result)
+            line = f"{job.folder if job.folder.name else f'seed {job.seed}'} {outcome['status']}"
+            if outcome["points"]:
+                line += f": {outcome['points']} points, hypervolume {outcome['hypervolume']:,.7g}"
+                line += f" from {result.trainer.reference_point}"
+            if failed := np.mean(result.metrics.get("failed_steps", 0)):
+                line += (
+                    f"; {100 * failed:.2g}% of steps were non-finite and restarted their episode"
+                )
+            if outcome["repairs"]:
+                line += f"; {outcome['repairs']} times a member went non-finite and was set back"
+            self._say(line)
+        if out is not None:
+            self._say(f"saved in {out}")
+
+    def update(self, lines: Sequence[Mapping[str, Any]], seconds: float) -> None:
+        """Shows each run's latest line of `metrics.jsonl`, after `seconds` of training."""
+        steps, hypervolume = lines[0]["steps"], np.mean([line["hypervolume"] for line in lines])
         left = datetime.timedelta(seconds=round(seconds * (self._steps - steps) / steps))
         line = (
             f"{steps / self._steps:4.0%}  {steps / seconds:,.0f} steps/s  {left} left  "
@@ -51,4 +85,7 @@ class Progress:
         now = time.monotonic()
         if not self._live and (now - self._logged >= _LOG_SECONDS or steps == self._steps):
             self._logged = now
-            self.say(line)
+            self._say(line)
+
+    def _say(self, message: str) -> None:
+        self._console.print(message, soft_wrap=True)

@@ -16,6 +16,10 @@ from mojax.training import Metrics, Result, Trainer
 from mojax.types import Task
 
 FORMAT_VERSION = 1
+OUTCOMES = (
+    *("steps", "points", "hypervolume", "expected_utility"),
+    *("compile_seconds", "train_seconds", "final_seconds"),
+)
 _LIBRARIES = ("mojax", "jax", "jaxlib", "flax", "optax", "brax", "gymnax", "mujoco", "numpy")
 
 
@@ -36,8 +40,7 @@ def identity(trainer: Trainer, seed: int) -> dict[str, Any]:
         "reference_point": trainer.reference_point,
         "return_discount": trainer.return_discount,
         "versions": {"python": platform.python_version(), **versions},
-        **dict.fromkeys(["steps", "hypervolume", "expected_utility"]),
-        **dict.fromkeys(["compile_seconds", "train_seconds", "final_seconds"]),
+        "platform": jax.default_backend(),
     }
 
 
@@ -56,17 +59,31 @@ def program_hash(env: Task) -> str:
 def outcome(result: Result) -> dict[str, Any]:
     """The status, and the indicators of the final front. Those that do not apply are None."""
     trainer, returns = result.trainer, result.policy.front.returns
-    facts = {"steps": int(result.generation) * trainer.generation_steps, "points": len(returns)}
+    facts: dict[str, Any] = {
+        "steps": int(result.generation) * trainer.generation_steps,
+        "points": len(returns),
+    }
+    facts["repairs"] = int(np.sum(result.metrics.get("repaired", 0)))
     if not len(returns):
         return facts | {"status": "failed"}
+    status = "finished" if result.generation >= trainer.generations else "stopped"
     exact = trainer.exact_front()
     return facts | {
-        "status": "finished" if result.generation >= trainer.generations else "stopped",
+        "status": "failed" if fault(result) else status,
         "hypervolume": indicators.hypervolume(returns, trainer.reference_point),
         "expected_utility": indicators.expected_utility(returns),
         "sparsity": indicators.sparsity(returns),
         "igd": None if exact is None else indicators.inverted_generational_distance(returns, exact),
     }
+
+
+def fault(result: Result) -> str:
+    """Why a run has failed, or nothing."""
+    if not np.any(result.valid):
+        return "there is no front: every policy met a non-finite observation, reward or action"
+    if np.all(result.metrics.get("repaired", [False])[-1]):
+        return "every member's learning went non-finite; lower learning_rate, or the rewards' size"
+    return ""
 
 
 def generation(trainer: Trainer, metrics: Metrics) -> dict[str, Any]:
@@ -78,7 +95,7 @@ def generation(trainer: Trainer, metrics: Metrics) -> dict[str, Any]:
     return {
         "generation": number,
         "steps": number * trainer.generation_steps,
-        "hypervolume": indicators.hypervolume(rest["front"], trainer.reference_point),
+        "hypervolume": indicators.hypervolume(rest["front"], trainer.reference_point, quick=True),
         "seconds": None,
         **{name: _plain(value) for name, value in rest.items()},
     }

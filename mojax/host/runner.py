@@ -1,25 +1,27 @@
-"""The host loop: compile, train a generation at a time, show progress and save."""
+"""The host loop: compile, train a generation at a time, show progress, checkpoint and save."""
 
 import contextlib
 import numbers
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 
-from mojax.host import records, storage
+from mojax.host import checkpoints, jobs, memory, processes, records, resuming, storage
+from mojax.host.checkpoints import Checkpoint
+from mojax.host.jobs import Job
+from mojax.host.programs import Programs
 from mojax.host.progress import Progress
 from mojax.host.reference import with_reference_point
-from mojax.sharding import population_mesh
-from mojax.training import Metrics, Result, Trainer
+from mojax.sharding import RUNS, run_mesh
+from mojax.training import Metrics, Result, RunState, Trainer
 from mojax.types import InputError, PyTree, TrainingError
+
+_PATIENCE = 3  # generations in a row in which every member may go non-finite
 
 
 def run(
@@ -28,175 +30,195 @@ def run(
     out: storage.Directory | None = None,
     *,
     seeds: int | None = None,
+    sweep: jobs.Sweep | None = None,
+    resume: bool = False,
+    checkpoint_seconds: float = 60,
+    callback: Callable[[Mapping[str, Any]], None] | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Result:
     """Trains as `mojax.train` does, shows progress and writes a run directory.
 
-    On SIGINT or SIGTERM it ends the generation, saves the front so far and then passes the signal
-    on. A second signal is passed on at once.
+    On SIGINT or SIGTERM it ends the generation, saves a checkpoint and the front so far, and then
+    passes the signal on. A second SIGINT is passed on at once.
 
     Args:
         trainer: From `mojax.make`.
         seed: Gives the same run as `jax.random.key(seed)` does in `mojax.train`.
-        out: Where to save. A directory that already holds a run is refused.
-        seeds: Trains this many seeds from `seed` on, in one program. The result then has a leading
-            axis, and each is saved in `out/seed-N`.
-        mesh: The devices to split the population over. By default, all that are present.
+        out: Where to save. A directory that already holds a run is refused, unless `resume`.
+        seeds: Trains this many seeds from `seed` on, in one program, each into `out/seed-N`.
+        sweep: Values of leaf settings, by name. Every combination is trained in that same program,
+            into `out/name=value`. With this or `seeds`, the result has one leading axis.
+        resume: Carries on from the latest checkpoint in `out`, or starts if there is none. More
+            `steps` than before extend the run.
+        checkpoint_seconds: The time between checkpoints. There is also one at the end.
+        callback: Is given each line of `metrics.jsonl`, with the run's `seed` and `folder` added.
+        mesh: The devices to split runs and members over. By default, all that are present.
         progress: Whether to report on stderr.
     """
-    started, mesh = time.perf_counter(), population_mesh(mesh, trainer.members)
-    numbered = _seed_numbers(seed, seeds)
-    batch = () if seeds is None else (seeds,)
-    paths = [] if out is None else storage.reserve(Path(out), numbered if batch else None)
-    total = trainer.generations * trainer.generation_steps
+    started = time.perf_counter()
+    if not (isinstance(checkpoint_seconds, numbers.Real) and float(checkpoint_seconds) >= 0):
+        raise InputError(f"checkpoint_seconds must be 0 or more, got {checkpoint_seconds!r}")
+    planned = jobs.plan(trainer, seed, seeds, sweep or {})
+    mesh = run_mesh(mesh, trainer.members, None if seeds is None and not sweep else len(planned))
+    planned, paths = _admitted(planned, out, resume)
+    programs = Programs(planned, mesh)
+    memory.check_state(planned[0].trainer, programs.shapes, mesh)
+    point = with_reference_point(planned[0].trainer).reference_point
+    planned = [job._replace(trainer=job.trainer.replace(reference_point=point)) for job in planned]
 
-    with Progress(total, progress) as shown, contextlib.ExitStack() as stack:
-        shown.say(_introduction(trainer, total, mesh))
-        trainer = with_reference_point(trainer)
-        key_data = np.array([divmod(number, 2**32) for number in numbered], "uint32")
-        state, step, finish = _compile(trainer, key_data.reshape(*batch, 2), mesh)
-        compiled = time.perf_counter()
+    with contextlib.ExitStack() as stack:
 
-        writers = [
-            storage.RunWriter(path, trainer, number, mesh.devices.flat)
-            for path, number in zip(paths, numbered, strict=False)
-        ]
-        signals = stack.enter_context(_deferred_signals())
-        stack.enter_context(_marking_failure(writers))
-        history: list[Metrics] = []
-        while len(history) < trainer.generations and not (signals and history):
-            state, metrics = step(state)
-            metrics = jax.device_get(metrics)
-            trained = time.perf_counter()
-            history.append(metrics | {"seconds": np.full(batch, trained - started, "float32")})
-            lines = [
-                records.generation(trainer, one) for one in storage.unbatch(history[-1], batch)
-            ]
-            for writer, line in zip(writers, lines, strict=False):
-                writer.log(line)
-            volume = float(np.mean([line["hypervolume"] for line in lines]))
-            shown.update(lines[0]["steps"], trained - compiled, volume)
+        def claim() -> int:
+            stack.enter_context(storage.claimed(paths, fresh=not resume))
+            return resuming.shared_generation(paths) if resume else 0
 
-        stacked = jax.tree.map(lambda *rows: np.stack(rows, axis=len(batch)), *history)
-        result = jax.block_until_ready(finish(state)).replace(metrics=stacked)
-        seconds = {
-            "compile_seconds": compiled - started,
-            "train_seconds": trained - compiled,
-            "final_seconds": time.perf_counter() - trained,
-        }
-        runs = storage.unbatch(result, batch)
-        for writer, one in zip(writers, runs, strict=False):
-            writer.finish(one, **seconds)
-        for number, one in zip(numbered, runs, strict=True):
-            shown.say(_conclusion(number, one))
-        if out is not None:
-            shown.say(f"saved in {out}")
-    if not np.asarray(result.valid).any(axis=-1).all():
-        raise TrainingError(
-            "there is no front: every policy met a non-finite observation, reward or action"
+        first = processes.decided_by_writer(claim)
+        shown = stack.enter_context(
+            Progress(planned[0].trainer, progress and processes.is_writer())
         )
+        shown.introduce(mesh, len(planned), first)
+        needed = memory.check_programs(planned[0].trainer, programs.compile(), mesh)
+        session = _Session(planned, paths, programs, mesh, first, started)
+        stack.enter_context(session.writing(memory_bytes=needed))
+        signals = stack.enter_context(processes.deferred_signals())
+        while session.goes_on():
+            lines = session.step()
+            shown.update(lines, session.seconds["train_seconds"])
+            for job, line in zip(planned, lines, strict=True):
+                if callback and processes.is_writer():
+                    callback(line | {"seed": job.seed, "folder": str(job.folder)})
+            overdue = time.perf_counter() - session.saved_at >= checkpoint_seconds
+            stop, due = processes.greatest(max(signals, default=0), overdue)
+            if stop:
+                signals.append(stop)
+                break
+            if due:
+                session.checkpoint()
+        session.checkpoint()
+        result, runs = session.finish()
+        shown.conclude(planned, runs, out)
+    if faults := [fault for fault in map(records.fault, runs) if fault]:
+        share = f"{len(faults)} of {len(runs)} runs failed: " if len(runs) > 1 else ""
+        raise TrainingError(share + faults[0])
     return result
 
 
-def _seed_numbers(seed: int, seeds: int | None) -> list[int]:
-    count = 1 if seeds is None else seeds
-    if isinstance(count, bool) or not isinstance(count, numbers.Integral) or not 1 <= count <= 4096:
-        raise InputError(f"seeds must be a whole number from 1 to 4096, got {seeds!r}")
-    # Beyond 32 bits, what `jax.random.key` makes of a seed depends on JAX's settings.
-    if (
-        isinstance(seed, bool)
-        or not isinstance(seed, numbers.Integral)
-        or not 0 <= seed <= 2**32 - count
-    ):
-        raise InputError(f"seed must be a whole number from 0 to {2**32 - count}, got {seed!r}")
-    return list(range(seed, seed + count))
+def _admitted(
+    planned: list[Job], out: storage.Directory | None, resume: bool
+) -> tuple[list[Job], list[Path]]:
+    """Returns the jobs as they will run, and their directories. It only reads."""
+    if out is None:
+        if resume:
+            raise InputError("resume needs out, the directory of the run")
+        return planned, []
+    paths = [Path(out, job.folder) for job in planned]
+    if Path(out) not in paths:
+        storage.require_free(Path(out), batch=True)
+    if not resume:
+        for path in paths:
+            storage.require_free(path)
+        return planned, paths
+    planned = list(map(resuming.reconciled, planned, paths))
+    if len({jax.tree.structure(job.trainer.replace(reference_point=())) for job in planned}) > 1:
+        raise InputError(f"the runs in {out} differ in their settings; resume each by itself")
+    return planned, paths
 
 
-def _compile(
-    trainer: Trainer, key_data: np.ndarray, mesh: Mesh
-) -> tuple[PyTree, Callable, Callable]:
-    """Returns the first state, and `step` and `finish` compiled for it.
+class _Session:
+    """A batch of jobs in this process's hands: their state, their history and their files."""
 
-    Tracing holds Python's lock and compiling does not, so each program compiles while the next is
-    being traced.
-    """
-    whole = NamedSharding(mesh, PartitionSpec())
-    settings, key_data = jax.device_put((trainer, key_data), whole)
+    def __init__(
+        self,
+        planned: Sequence[Job],
+        paths: Sequence[Path],
+        programs: Programs,
+        mesh: Mesh,
+        generation: int,
+        started: float,
+    ) -> None:
+        self._jobs, self._paths, self._programs, self._mesh = planned, paths, programs, mesh
+        self._batch = (len(planned),) if RUNS in mesh.axis_names else ()
+        self._generation = self._checkpointed = generation
+        self._histories: list[list[Metrics]] = [[] for _ in planned]
+        self._writers: list[storage.RunWriter] = []
+        self._lost = 0
+        self.seconds = {"compile_seconds": 0.0, "train_seconds": 0.0}
+        self._state = jax.block_until_ready(self._restored() if generation else programs.init())
+        self.saved_at = self._clock = time.perf_counter()
+        self.seconds["compile_seconds"] += self._clock - started
 
-    def lower(method: Callable, argument: PyTree, **options: Any) -> jax.stages.Lowered:
-        def function(trainer: Trainer, argument: PyTree) -> PyTree:
-            return method(trainer, argument, mesh=mesh)
+    @contextlib.contextmanager
+    def writing(self, **facts: Any) -> Any:
+        """Opens the run directories that have work left, and marks them failed on an error."""
+        try:
+            if processes.is_writer() and (
+                self.goes_on() or not all(map(storage.is_finished, self._paths))
+            ):
+                for job, path, history in zip(
+                    self._jobs, self._paths, self._histories, strict=False
+                ):
+                    writer = storage.RunWriter(path, job.trainer, job.seed, self._mesh.devices.flat)
+                    self._writers.append(writer)
+                    writer.update(**facts)
+                    writer.catch_up(history[0] if history else {})
+            yield
+        except BaseException as error:
+            for writer in self._writers:
+                writer.abandon()
+            if isinstance(error, OSError) and self._paths:
+                raise TrainingError(f"cannot write to {self._paths[0]}: {error}") from error
+            raise
 
-        batched = jax.vmap(function, (None, 0)) if key_data.ndim > 1 else function
-        return jax.jit(batched, **options).lower(settings, argument)
+    def goes_on(self) -> bool:
+        return self._generation < self._jobs[0].trainer.generations and self._lost < _PATIENCE
 
-    with ThreadPoolExecutor() as pool:
-        init = lower(Trainer.init, key_data).compile()
-        state = init(settings, key_data)
-        step = pool.submit(lower(Trainer.step, state, donate_argnums=1).compile)
-        finish = pool.submit(lower(Trainer.finish, state).compile)
-    return (
-        jax.block_until_ready(state),
-        lambda state: step.result()(settings, state),
-        lambda state: finish.result()(settings, state),
-    )
+    def step(self) -> list[dict[str, Any]]:
+        """Trains a generation, and returns each job's line of `metrics.jsonl`."""
+        self._state, metrics = self._programs.step(self._state)
+        self._generation += 1
+        self._lost = self._lost + 1 if metrics["repaired"].all() else 0
+        self.seconds["train_seconds"] -= self._clock - (now := time.perf_counter())
+        self._clock, lines = now, []
+        metrics["seconds"] = np.full(self._batch, sum(self.seconds.values()), "float32")
+        each = storage.unbatch(metrics, self._batch)
+        for job, history, own in zip(self._jobs, self._histories, each, strict=True):
+            history.append({name: np.array([value]) for name, value in own.items()})
+            lines.append(records.generation(job.trainer, own))
+        for writer, line in zip(self._writers, lines, strict=False):
+            writer.log(line)
+        return lines
 
+    def checkpoint(self) -> None:
+        if self._generation > self._checkpointed:
+            for number, path in enumerate(self._paths):
+                state, history = self._programs.take(self._state, number), self._history(number)
+                checkpoints.save(path, self._generation, Checkpoint(state, history, self.seconds))
+        self._checkpointed, self.saved_at = self._generation, time.perf_counter()
 
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Holds back the first SIGINT or SIGTERM until the block ends. Yields a list that holds it."""
-    received: list[int] = []
-    # Only the main thread can handle signals, and one that is ignored stays so.
-    in_main = threading.current_thread() is threading.main_thread()
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    handlers = {n: h for n, h in handlers.items() if in_main and h not in (signal.SIG_IGN, None)}
+    def finish(self) -> tuple[Result, list[Result]]:
+        """Scores and saves the fronts. Returns the batch's result, and each job's."""
+        started, result = time.perf_counter(), self._programs.finish(self._state)
+        facts = self.seconds | {"final_seconds": time.perf_counter() - started}
+        runs = [
+            one.replace(trainer=job.trainer, metrics=self._history(number))
+            for number, (job, one) in enumerate(
+                zip(self._jobs, storage.unbatch(result, self._batch), strict=True)
+            )
+        ]
+        for writer, one in zip(self._writers, runs, strict=False):
+            writer.finish(one, **facts)
+        parts: PyTree = [(one.trainer, one.metrics) for one in runs]
+        trainer, metrics = jax.tree.map(lambda *x: np.stack(x), *parts) if self._batch else parts[0]
+        return result.replace(trainer=trainer, metrics=metrics), runs
 
-    def restore() -> None:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+    def _history(self, job: int) -> Metrics:
+        history = self._histories[job]
+        history[:] = [jax.tree.map(lambda *rows: np.concatenate(rows), *history)]
+        return history[0]
 
-    def hold(number: int, frame: object) -> None:
-        received.append(number)
-        restore()
-
-    for number in handlers:
-        signal.signal(number, hold)
-    try:
-        yield received
-    finally:
-        restore()
-    if received:
-        signal.raise_signal(received[0])
-
-
-@contextlib.contextmanager
-def _marking_failure(writers: Sequence[storage.RunWriter]) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        for writer in writers:
-            writer.abandon()
-        raise
-
-
-def _introduction(trainer: Trainer, steps: int, mesh: Mesh) -> str:
-    members = f"{trainer.members} members" if trainer.members > 1 else "one agent"
-    devices = f"{mesh.size} x {mesh.devices.flat[0].device_kind}"
-    return (
-        f"{trainer.method} on {trainer.env.spec.name}: {members}, "
-        f"{steps:,} steps, devices: {devices}"
-    )
-
-
-def _conclusion(seed: int, result: Result) -> str:
-    outcome = records.outcome(result)
-    line = f"seed {seed} {outcome['status']}"
-    if outcome["points"]:
-        line += f": {outcome['points']} points, hypervolume {outcome['hypervolume']:,.7g}"
-        line += f" from {result.trainer.reference_point}"
-    if failed := np.mean(result.metrics.get("failed_steps", 0)):
-        line += (
-            f"; {100 * failed:.2g}% of training steps were non-finite and restarted their episode"
-        )
-    return line
+    def _restored(self) -> RunState:
+        shapes = self._programs.job_shapes
+        saved = [checkpoints.restore(path, self._generation, shapes) for path in self._paths]
+        self._histories, self.seconds = [[one.history] for one in saved], dict(saved[0].seconds)
+        return self._programs.join([one.state for one in saved])

@@ -1,28 +1,32 @@
-"""The run directory. The status in `summary.json` changes last, so it can be trusted."""
+"""The run directory. Files are replaced whole, and the status in `summary.json` changes last."""
 
+import contextlib
+import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mojax.host import config, policy_file, records, tables
+from mojax.host import checkpoints, config, policy_file, records, tables
 from mojax.host.reference import with_reference_point
 from mojax.networks import Network
 from mojax.policy import Policy
-from mojax.training import Result, Trainer
+from mojax.training import Metrics, Result, Trainer
 from mojax.types import InputError, PyTree
 
 Directory = str | os.PathLike[str]
 
 _FILES = (
     *("summary.json", "config.toml", "metrics.jsonl", "front.csv", "evaluations.csv"),
-    *("front.png", "policy.json", "policy.npz"),
+    *("front.png", "policy.json", "policy.npz", checkpoints.FOLDER),
 )
+_DRAFTS, _LOCK = ".mojax-drafts", ".mojax-lock"
 
 
 def save(result: Result, directory: Directory) -> None:
@@ -37,26 +41,27 @@ def save(result: Result, directory: Directory) -> None:
         raise InputError(
             "these runs share a seed; save each with jax.tree.map(lambda x: x[i], ...)"
         )
-    paths = reserve(Path(directory), seeds if batch else None)
-    for run, seed, path in zip(runs, seeds, paths, strict=True):
-        trainer = with_reference_point(run.trainer)
-        writer = RunWriter(path, trainer, seed, jnp.asarray(result.valid).devices())
-        for row in zip(*run.metrics.values(), strict=True):
-            writer.log(records.generation(trainer, dict(zip(run.metrics, row, strict=True))))
-        writer.finish(run.replace(trainer=trainer))
+    require_free(Path(directory), batch=bool(batch))
+    paths = [Path(directory, f"seed-{seed}" if batch else "") for seed in seeds]
+    with claimed(paths, fresh=True):
+        for run, seed, path in zip(runs, seeds, paths, strict=True):
+            trainer = with_reference_point(run.trainer)
+            writer = RunWriter(path, trainer, seed, jnp.asarray(result.valid).devices())
+            writer.catch_up(run.metrics)
+            writer.finish(run.replace(trainer=trainer))
 
 
 def load(directory: Directory, network: Network | None = None) -> Policy:
-    """Returns the front of a saved run, ready to act. It needs neither the task nor its code.
+    """Returns a run's latest saved front, ready to act. It needs neither the task nor its code.
 
     Args:
         directory: A run directory.
         network: The network, if the run was trained with one of your own.
     """
     path = Path(directory)
-    status = read_summary(path).get("status")
-    if status not in ("finished", "stopped"):
-        raise InputError(f"the run in {path} has no front: its status is {status!r}")
+    summary = read_summary(path)
+    if not summary.get("points"):
+        raise InputError(f"the run in {path} has no front: its status is {summary.get('status')!r}")
     return policy_file.read(path, network)
 
 
@@ -71,8 +76,8 @@ def read_summary(path: Path) -> dict[str, Any]:
     try:
         summary = json.loads((path / "summary.json").read_bytes())
     except (FileNotFoundError, NotADirectoryError):
-        seed = min(path.glob("seed-*"), default=None)
-        hint = f"it holds a run for each seed, such as {seed}" if seed else "it has no summary.json"
+        inner = _inner_run(path)
+        hint = f"it holds several runs, such as {inner}" if inner else "it has no summary.json"
         raise InputError(f"{path} is not a run directory: {hint}") from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path / 'summary.json'}: {error}") from None
@@ -86,41 +91,61 @@ def read_summary(path: Path) -> dict[str, Any]:
     return summary
 
 
-def reserve(directory: Path, seeds: Sequence[int] | None) -> list[Path]:
-    """Creates the directory of a run, or one for each of `seeds`, unless that risks a loss."""
-    paths = [directory] if seeds is None else [directory / f"seed-{seed}" for seed in seeds]
-    try:
-        for path in (directory, *paths):
-            if present := [name for name in _FILES if os.path.lexists(path / name)]:
-                raise InputError(f"{path} already holds {present[0]}; choose another directory")
-        if seeds is None and (seed := min(directory.glob("seed-*/config.toml"), default=None)):
-            raise InputError(
-                f"{directory} already holds {seed.parent.name}; choose another directory"
-            )
+def is_finished(path: Path) -> bool:
+    return read_summary(path).get("status") == "finished"
+
+
+def require_free(path: Path, *, but: str = "", batch: bool = False) -> None:
+    """Refuses a directory in which a new run, or the folders of a `batch`, would risk a loss."""
+    if present := [name for name in _FILES if name != but and os.path.lexists(path / name)]:
+        raise InputError(
+            f"{path} already holds {present[0]}; choose another directory, or resume the run there"
+        )
+    if not batch and (inner := _inner_run(path)):
+        raise InputError(f"{path} already holds {inner}; choose another directory, or give seeds")
+
+
+@contextlib.contextmanager
+def claimed(paths: Sequence[Path], fresh: bool) -> Iterator[None]:
+    """Creates and locks run directories. The system frees the lock of a process that dies."""
+    with contextlib.ExitStack() as stack:
+        for path in paths if fresh else ():
+            require_free(path)
         for path in paths:
-            path.mkdir(parents=True, exist_ok=True)
-            if not os.access(path, os.W_OK | os.X_OK):
-                raise InputError(f"cannot write to {path}: permission denied")
-    except OSError as error:
-        raise InputError(f"cannot write to {directory}: {error.strerror}") from None
-    return paths
+            try:
+                path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(path / _LOCK, blocking=False))
+            except filelock.Timeout:
+                raise InputError(f"another process is training in {path}") from None
+            except OSError as error:
+                raise InputError(f"cannot write to {path}: {error.strerror}") from None
+            if fresh:
+                require_free(path)
+        yield
 
 
 class RunWriter:
-    """Fills one directory from `reserve`: first the settings, then the curves, then the front."""
+    """Fills a `claimed` directory: first the settings, then the curves, then the front."""
 
     def __init__(self, path: Path, trainer: Trainer, seed: int, devices: Iterable[Any]) -> None:
-        self._path, self._summary = path, records.identity(trainer, seed)
-        settings = config.dumps(trainer, seed)
-        try:
-            # Of two runs that reserved the directory at once, only one can create this file.
-            with (path / "config.toml").open("x", encoding="utf-8") as file:
-                file.write(settings)
-        except FileExistsError:
-            raise InputError(f"another run has just started in {path}") from None
-        (path / "metrics.jsonl").touch()
+        self._path, self._trainer = path, trainer
+        # A front that is already there stays open to `load` until the next one replaces it.
+        earlier = read_summary(path) if (path / "summary.json").exists() else {}
+        self._summary = dict.fromkeys(records.OUTCOMES) | earlier | records.identity(trainer, seed)
+        with self._replacing() as drafts:
+            (drafts / "config.toml").write_text(config.dumps(trainer, seed), encoding="utf-8")
         devices = sorted(devices, key=lambda device: device.id)
         self.update(devices=[f"{device.device_kind}:{device.id}" for device in devices])
+
+    def catch_up(self, history: Metrics) -> None:
+        """Makes `metrics.jsonl` hold a line for each generation of `history`, and no more."""
+        rows = [dict(zip(history, row, strict=True)) for row in zip(*history.values(), strict=True)]
+        with (self._path / "metrics.jsonl").open("a+b") as file:
+            file.seek(0)
+            whole = [len(line) for line in itertools.islice(file, len(rows)) if line[-1:] == b"\n"]
+            file.truncate(sum(whole))
+        for row in rows[len(whole) :]:
+            self.log(records.generation(self._trainer, row))
 
     def log(self, line: Mapping[str, Any]) -> None:
         with (self._path / "metrics.jsonl").open("a") as file:
@@ -131,21 +156,44 @@ class RunWriter:
         from mojax.host import plot  # Matplotlib is slow to import, and `load` has no use for it.
 
         outcome = records.outcome(result)
-        tables.write(result, self._path)
-        if outcome["points"]:
-            policy_file.write(result.policy, self._path)
-            title = "{method} on {task}\n{points} points, hypervolume {hypervolume:,.7g}"
-            plot.draw(result, title.format_map(self._summary | outcome), self._path / "front.png")
-        self.update(**outcome, **facts)
+        if not outcome["points"] and self._summary["points"]:
+            return self.update(status="failed")  # the earlier front is worth more than none
+        with self._replacing() as drafts:
+            tables.write(result, drafts)
+            if outcome["points"]:
+                policy_file.write(result.policy, drafts)
+                title = "{method} on {task}\n{points} points, hypervolume {hypervolume:,.7g}"
+                plot.draw(result, title.format_map(self._summary | outcome), drafts / "front.png")
+        return self.update(**outcome, **facts)
 
     def abandon(self) -> None:
-        """Records that the run failed, unless its front is already saved."""
+        """Records that the run failed, unless its front is already saved or the disk is full."""
         if self._summary["status"] == "running":
-            self.update(status="failed")
+            with contextlib.suppress(OSError):
+                self.update(status="failed")
 
     def update(self, **facts: Any) -> None:
-        """Replaces the summary in one step, so that a reader never sees half of it."""
         self._summary |= facts
-        draft = self._path / "summary.json.partial"
-        draft.write_text(json.dumps(self._summary, indent=2) + "\n")
-        draft.replace(self._path / "summary.json")
+        with self._replacing() as drafts:
+            (drafts / "summary.json").write_text(json.dumps(self._summary, indent=2) + "\n")
+
+    @contextlib.contextmanager
+    def _replacing(self) -> Iterator[Path]:
+        """Yields a folder to write in. Its files move into the run once all are on the disk."""
+        drafts = self._path / _DRAFTS
+        drafts.mkdir(exist_ok=True)
+        for stale in drafts.iterdir():
+            stale.unlink()
+        yield drafts
+        files = sorted(drafts.iterdir())
+        for draft in files:
+            with draft.open("r+b") as file:
+                os.fsync(file)
+        for draft in files:
+            draft.replace(self._path / draft.name)
+        drafts.rmdir()
+
+
+def _inner_run(path: Path) -> Path | None:
+    patterns = "seed-*/config.toml", "*=*/config.toml", "*=*/seed-*/config.toml"
+    return min((file.parent for pattern in patterns for file in path.glob(pattern)), default=None)

@@ -8,15 +8,12 @@ import os
 import re
 import sys
 import typing
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-import joblib
-
 from mojax import methods
-from mojax.host import config
+from mojax.host import config, devices, jobs
 from mojax.host.cli import Parser
 from mojax.host.runner import run
 from mojax.training import Trainer
@@ -24,7 +21,8 @@ from mojax.types import InputError, require_known
 from mojax_envs import registry
 
 _DEFAULTS = {"method": "assimilation", "task": "pendulum", "preset": "default", "seed": 0}
-_MOST_CPU_DEVICES = 64
+_RUN_FLAGS = "out", "seeds", "sweep", "resume", "checkpoint_seconds"
+_CLUSTER_FLAGS = "distributed", "coordinator", "processes", "process_id"
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -33,18 +31,28 @@ def main(arguments: Sequence[str]) -> None:
     flags = vars(parser.parse_intermixed_args(arguments))
     if ("method" in flags) != ("task" in flags):
         raise InputError("give both METHOD and TASK, or neither; `mojax list` shows them")
-    out, seeds, platform = (flags.pop(name, None) for name in ("out", "seeds", "platform"))
+    own = {name: flags.pop(name) for name in _RUN_FLAGS if name in flags}
+    if "sweep" in own:
+        own["sweep"] = _sweep(own["sweep"])
+    cluster = {name: flags.pop(name) for name in _CLUSTER_FLAGS if name in flags}
+    if "out" not in own and (cluster or "resume" in own):
+        raise InputError(f"--{min(cluster, default='resume').replace('_', '-')} needs --out")
+    platform = flags.pop("platform", None)
     written = config.read(flags.pop("config")) if "config" in flags else {}
     if "steps" in flags and written.get("schedule_steps") == written.get("steps"):
-        written.pop(
-            "schedule_steps", None
-        )  # a schedule that followed the old budget follows the new
-    options = written.pop("options", {})
-    chosen: dict[str, Any] = _DEFAULTS | written | flags
+        written.pop("schedule_steps", None)  # it followed the old budget, and follows the new
+    saved = _saved(own, (_DEFAULTS | written | flags)["seed"]) if "resume" in own else {}
+    chosen: dict[str, Any] = _DEFAULTS | saved | written | flags
+    for name in ("method", "preset", "task"):
+        if saved.get(name, chosen[name]) != chosen[name]:
+            raise InputError(
+                f"{own['out']} was trained with {name} = {saved[name]}, not {chosen[name]}"
+            )
+    options = saved.get("options", {}) | chosen.pop("options", {})
     method, task, preset, seed = (chosen.pop(name) for name in _DEFAULTS)
 
     known = [field.name for field in methods.recipe_for(method, preset).fields()]
-    _start_jax(platform)
+    devices.start(platform, **cluster)
     sys.path.append(os.getcwd())  # `module:function` finds a module here, as `python -m` would
     factory = registry.factory(task)
     parameters = inspect.signature(factory).parameters
@@ -58,7 +66,25 @@ def main(arguments: Sequence[str]) -> None:
 
     env = registry.build(task, factory, options)
     trainer = methods.make(method, env, preset=preset, **chosen)
-    run(trainer, seed, out or _new_directory(trainer), seeds=seeds)
+    run(trainer, seed, **{"out": _new_directory(trainer)} | own)
+
+
+def _saved(own: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    """The settings of the run that is being resumed, or of the first of its batch."""
+    folders = [folder for *_, folder in jobs.grid(seed, own.get("seeds"), own.get("sweep", {}))]
+    files = (own["out"] / folder / "config.toml" for folder in folders)
+    saved = next((config.read(file) for file in files if file.is_file()), {})
+    if "seeds" in own:
+        saved.pop("seed", None)
+    return saved
+
+
+def _sweep(words: Sequence[str]) -> dict[str, list[Any]]:
+    pairs = [word.partition("=") for word in words]
+    sweep = {name.replace("-", "_"): list(map(_value, text.split(","))) for name, _, text in pairs}
+    if len(sweep) < len(words):
+        raise InputError("--sweep names a setting twice")
+    return sweep
 
 
 def _parser(arguments: Sequence[str]) -> Parser:
@@ -81,10 +107,19 @@ def _parser(arguments: Sequence[str]) -> Parser:
     add("--out", type=Path, metavar="DIR", help="the run directory (a new one under runs/)")
     add("--seed", type=_value, metavar="N", help="the seed (0)")
     add("--seeds", type=_value, metavar="K", help="train K seeds in one program, into DIR/seed-N")
+    add("--sweep", action="append", metavar="SETTING=A,B", help="train each value in that program")
+    add("--resume", action="store_true", help="carry on in --out, or start if it holds no run")
+    add("--checkpoint-seconds", type=_value, metavar="N", help="time between checkpoints (60)")
     add("--preset", metavar="default|paper", help="the method as tuned here, or as published")
     add("--physics", metavar="brax|mujoco|mjx", help="what simulates a robot")
     add("--platform", choices=["cpu", "gpu", "tpu"], help="fail if there is no such device")
     add("--config", type=Path, metavar="FILE.toml", help="read settings from a file; flags win")
+
+    add = parser.add_argument_group("several hosts", "Run the same command on each.").add_argument
+    add("--distributed", action="store_true", help="find the others, on Slurm or a TPU pod")
+    add("--coordinator", metavar="HOST:PORT", help="or else: where process 0 listens")
+    add("--processes", type=int, metavar="N", help="how many there are")
+    add("--process-id", type=int, metavar="N", help="which one this is, from 0")
 
     group = parser.add_argument_group(
         "settings", "Defaults depend on the method, the task and the steps."
@@ -108,7 +143,7 @@ def _parser(arguments: Sequence[str]) -> Parser:
         count: Any = {"nargs": "+"} if len(numbers) > 1 else {"nargs": "?", "const": "true"}
         if re.match(r"--\w", word):
             with contextlib.suppress(argparse.ArgumentError):
-                add(word.partition("=")[0], help=argparse.SUPPRESS, **count)
+                parser.add_argument(word.partition("=")[0], help=argparse.SUPPRESS, **count)
     return parser
 
 
@@ -126,26 +161,6 @@ def _value(text: str) -> Any:
         with contextlib.suppress(ValueError):
             return kind(text)
     return {"true": True, "false": False}.get(text.lower(), text)
-
-
-def _start_jax(platform: str | None) -> None:
-    """Chooses the platform, and makes a device of each CPU core unless the user has set a count."""
-    flags = os.environ.get("XLA_FLAGS", "")
-    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in flags:  # type: ignore[attr-defined]
-        jax.config.update("jax_num_cpu_devices", min(joblib.cpu_count(), _MOST_CPU_DEVICES))
-    # By default XLA aborts when one core waits 40 s for another, as it may on a busy machine.
-    patience = [
-        f"--xla_cpu_collective_call_{kind}_timeout_seconds=86400"
-        for kind in ("warn_stuck", "terminate")
-    ]
-    os.environ["XLA_FLAGS"] = " ".join([*patience, flags])
-    if platform == "cpu":
-        jax.config.update("jax_platforms", "cpu")
-    if platform not in (None, jax.default_backend()):
-        raise InputError(
-            f"--platform {platform}, but JAX runs on the {jax.default_backend()}; "
-            "the extras `cuda` and `tpu` install it for an accelerator"
-        )
 
 
 def _new_directory(trainer: Trainer) -> Path:

@@ -7,7 +7,6 @@ from toys import Targets, counter, unseen_clock
 import mojax
 from mojax.algorithms import experience
 from mojax.population import Member
-from mojax.replay import Replay
 from mojax.rollout import Transitions
 
 KEY, HALF = jax.random.key(0), jnp.full(2, 0.5)

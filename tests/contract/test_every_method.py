@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import Targets, assert_close, tiny
+from toys import Interrupt, Targets, assert_close, stop_at, tiny
 
 import mojax
 from mojax import settings
@@ -43,9 +43,13 @@ def make(method, preset="default", env=None, **chosen):
     return tiny(method, env, preset, **chosen)
 
 
+def run(trainer, seed=0, **options):
+    return mojax.run(trainer.replace(reference_point=(-99, -99)), seed, progress=False, **options)
+
+
 @functools.cache
 def trained(method, preset="default"):
-    return mojax.train(make(method, preset), KEY)
+    return run(make(method, preset))
 
 
 def traced(trainer):
@@ -54,7 +58,7 @@ def traced(trainer):
 
 def learned(result):
     """The numbers that training produced."""
-    return result.evaluations, result.metrics, result.policy.stack
+    return result.evaluations, result.metrics | {"seconds": None}, result.policy.stack
 
 
 @presets
@@ -79,7 +83,7 @@ def test_a_new_seed_or_learning_rate_does_not_retrace(method, preset):
     first, traces = trained(method, preset), len(TRACES)
     trainer = make(method, preset, learning_rate=0.0123)
     TRACES[traces:] = []  # `make` checks the environment by tracing it
-    second = mojax.train(trainer, jax.random.key(1))
+    second = run(trainer, 1)
     assert len(TRACES) == traces
     assert not np.allclose(first.returns, second.returns)
 
@@ -92,7 +96,7 @@ def test_every_setting_has_an_effect(method, preset):
     ready |= {"clip_range": 0.01, "sections": 3}
     known = settings.values(make(method, preset))
     trainer = make(method, preset, **{name: ready[name] for name in ready.keys() & known})
-    before, program = jax.tree.leaves(learned(mojax.train(trainer, KEY))), traced(trainer)
+    before, program = jax.tree.leaves(learned(run(trainer))), traced(trainer)
     others = {"activation": "elu", "hidden_sizes": (4,), "return_discount": 0.5, "sections": 1}
     others |= {"actor_share": 0.5, "neighbours": 1, "noise_persistence": 5}
     for field, value in settings.declared(trainer):
@@ -102,7 +106,7 @@ def test_every_setting_has_an_effect(method, preset):
             continue
         if field.metadata["pytree_node"]:
             other = others.get(field.name) or (0.5 if value < 0.4 else 0.1)
-            after = learned(mojax.train(settings.override(trainer, {field.name: other}), KEY))
+            after = learned(run(settings.override(trainer, {field.name: other})))
             assert not all(map(np.array_equal, before, jax.tree.leaves(after))), field.name
         elif field not in SEEN_TO_SHAPE:
             other = not value if field.type is bool else others.get(field.name) or 2 * value or 1
@@ -121,8 +125,11 @@ def test_vmapped_seeds_and_learning_rates_equal_looped_ones(method):
     def train(rate, key):
         return learned(mojax.train(make(method, learning_rate=rate), key))
 
-    rates, keys = [1e-3, 1e-2], jax.random.split(KEY)
-    looped = jax.tree.map(lambda *runs: np.stack(runs), *map(train, rates, keys))
+    rates, keys = [1e-3, 1e-2], jnp.stack([jax.random.key(0), jax.random.key(1)])
+    looped = jax.tree.map(
+        lambda *runs: np.stack(runs),
+        *(learned(run(make(method, learning_rate=r), n)) for n, r in enumerate(rates)),
+    )
     if method in (*BOTH_LOOPS, "cn-der"):  # compiling is slow, so each loop and store is run once
         assert_close(jax.jit(jax.vmap(train))(jnp.array(rates), keys), looped, 1e-3)
     else:
@@ -152,15 +159,13 @@ def test_one_flag_adds_assimilation_to_a_population(method):
     assert parents(make(method, assimilate=True)) == [0, 1, 1]
 
 
-@pytest.mark.parametrize("method", BOTH_LOOPS)
-def test_a_generation_at_a_time_equals_train(method):
-    trainer, history = make(method), []
-    state = trainer.init(KEY)
-    for _ in range(trainer.generations):
-        state, metrics = trainer.step(state)
-        history.append(metrics)
-    result = trainer.finish(state, jax.tree.map(lambda *rows: np.stack(rows), *history))
-    assert_close(learned(result), learned(trained(method)))
+@methods
+def test_a_stopped_and_resumed_run_is_bit_identical_to_one_left_alone(method, tmp_path):
+    with pytest.raises(Interrupt):
+        run(make(method), out=tmp_path, checkpoint_seconds=0, callback=stop_at(2))
+    resumed = run(make(method), out=tmp_path, resume=True)
+    assert_close(learned(resumed), learned(trained(method)), 0)
+    assert len((tmp_path / "metrics.jsonl").read_text().splitlines()) == resumed.generation == 3
 
 
 @presets

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from toys import TINY, Targets, counter, rewarded
+from toys import TINY, Targets, contents, counter, rewarded
 
 import mojax
 from mojax.host.records import program_hash
@@ -49,10 +49,6 @@ def saved(result, tmp_path_factory):
 def table(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
-
-
-def contents(directory):
-    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
 def test_front_csv_has_the_fronts_rows_and_names_stay_text(result, saved):
