@@ -64,11 +64,12 @@ def layouts(out: Path) -> None:
             peak_megabytes(
                 *two_processes(moved, arguments) if "8" in source else [start(moved, arguments, 1)]
             )
+        # An error is the greatest difference in any return, as a share of the returns' range.
         expected = returns(runs / "devices-1")
         for run in sorted(runs.iterdir())[1:]:
             error = np.abs(returns(run) - expected).max() / np.ptp(expected)
             print(
-                f"{method} {run.name}: {len(expected)} generations, returns differ by {error:.0e} of their range",
+                f"{method} {run.name}: {len(expected)} generations, error {error:.0e}",
                 flush=True,
             )
 

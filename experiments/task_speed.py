@@ -83,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tasks", nargs="+", default=mojax_envs.TASKS)
     parser.add_argument("--environments", type=int, default=1024)
-    parser.add_argument("--seconds", type=float, default=1.0)
+    parser.add_argument("--seconds", type=float, default=0.2)
     flags = parser.parse_args()
     jax.config.update("jax_num_cpu_devices", joblib.cpu_count())
     gymnasium.logger.min_level = gymnasium.logger.ERROR
@@ -91,11 +91,15 @@ def main() -> None:
     for name in flags.tasks:
         is_robot = "physics" in inspect.signature(mojax_envs.TASKS[name]).parameters
         env = mojax_envs.make(name, **{"physics": "mujoco"} if is_robot else {})
-        speed = rate(ours(env, flags.environments // (8 if is_robot else 1)), flags.seconds)
-        line = f"{name:30} {speed:13,.0f}"
-        if name in gymnasium.registry:
-            original = rate(theirs(name, env.spec), flags.seconds)
-            line += f" {original:9,.0f} {speed / original:7.1f} times"
+        sides = [ours(env, flags.environments // (4 if is_robot else 1))]
+        sides += [theirs(name, env.spec)] if name in gymnasium.registry else []
+        # The sides take turns, so that a change in the machine's speed meets both.
+        speeds = np.median(
+            [[rate(side, flags.seconds) for side in sides] for _ in range(5)], axis=0
+        )
+        line = f"{name:30} {speeds[0]:13,.0f}"
+        if len(sides) == 2:
+            line += f" {speeds[1]:9,.0f} {speeds[0] / speeds[1]:7.1f} times"
         print(line, flush=True)
 
 

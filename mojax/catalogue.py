@@ -142,7 +142,7 @@ METHODS = {
     ),
     "pgmorl": Method(
         "PPO members; a model predicts which agent and weights to train next",
-        {"default": Recipe(_PPO, (_ON_REQUEST, Guidance(), FrontUnits()))},
+        {"default": Recipe(_PPO, (_ON_REQUEST, FrontUnits(), Guidance()))},
         "two or more objectives",
         lambda spec: len(spec.objectives) > 1,
     ),

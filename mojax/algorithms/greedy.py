@@ -50,10 +50,15 @@ class Greedy(ReplayLoss):
         return 0 if isinstance(spec.action_space, Discrete) else 1
 
     def fitted(self, budget: Budget) -> Mapping[str, Any]:
-        """Between close routes, a return over several steps of another preference misleads."""
-        if isinstance(budget.spec.action_space, Box):
+        """A few random actions in each episode, and on short tasks returns over one step.
+
+        Between close routes, a return over several steps of another preference would mislead.
+        """
+        spec = budget.spec
+        if isinstance(spec.action_space, Box):
             return {}
-        return {"action_noise": 0.05} | ({} if budget.spec.long else {"return_steps": 1})
+        steps = {} if spec.long else {"return_steps": 1}
+        return {"action_noise": min(max(4 / spec.horizon, 0.05), 0.7), **steps}
 
     def behaviour(
         self, key: Key, agent: Agent, features: Array, weights: Array, setup: Setup

@@ -70,8 +70,9 @@ class OffPolicy(Iteration):
         foresight = 500 if spec.long else min(max(2 * spec.horizon, 20), 100)
         # Long returns go stale as the policy changes, so they are not kept for long.
         replay_size = 100_000 if spec.long else 1_000_000
+        small = self.actor(spec).feature_count < 16 and len(spec.objectives) <= 4
         return {
-            "hidden_sizes": (64, 64) if self.actor(spec).feature_count < 16 else (128, 128),
+            "hidden_sizes": (64, 64) if small else (128, 128),
             "rollout_length": 64 if spec.long else 32,
             "environments": 2 ** min(max(environments.bit_length() - 1, 0), 5),
             "updates": min(max(round(share * self.iteration_steps), 1), 4096),

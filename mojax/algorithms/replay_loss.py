@@ -71,7 +71,8 @@ class Setup(NamedTuple):
     def preferences(self, key: Key, shape: Shape = ()) -> Float[Array, "*shape objectives"]:
         """Draws from the member's region, or from `shared["support"]` if an operator keeps one."""
         if "support" in self.shared:
-            return jax.random.choice(key, self.shared["support"], shape)
+            support = self.shared["support"]
+            return support[jax.random.randint(key, shape, 0, len(support))]
         return self.region.sample(key, self.centre, shape)
 
 

@@ -56,7 +56,9 @@ def restore(directory: Path, generation: int, shapes: RunState) -> Checkpoint:
             history = {name: np.zeros(*kind) for name, kind in facts["history"].items()}
             target = {"state": _stored(shapes), "history": history}
             # Not strict, since another number of devices pads the workers to another length.
-            arrays = manager.restore(generation, args=ocp.args.StandardRestore(target, strict=False))
+            arrays = manager.restore(
+                generation, args=ocp.args.StandardRestore(target, strict=False)
+            )
             for later in generations(directory) - set(range(generation + 1)):
                 manager.delete(later)
     except InputError:
@@ -70,7 +72,7 @@ def restore(directory: Path, generation: int, shapes: RunState) -> Checkpoint:
         arrays["state"][str(n)] if x.size else np.zeros(x.shape, x.dtype)
         for n, x in enumerate(leaves)
     ]
-    return Checkpoint(structure.unflatten(leaves), arrays["history"], facts["seconds"])
+    return Checkpoint(jax.tree.unflatten(structure, leaves), arrays["history"], facts["seconds"])
 
 
 @contextlib.contextmanager

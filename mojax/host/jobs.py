@@ -53,7 +53,7 @@ def grid(seed: int, seeds: int | None, sweep: Sweep) -> list[tuple[dict[str, Any
     if count * math.prod(map(len, columns)) > _MOST_JOBS:
         raise InputError(f"a sweep and its seeds may make at most {_MOST_JOBS} runs")
     rows = []
-    for *values, number in itertools.product(*columns, range(seed, seed + count)):
+    for values, number in itertools.product(itertools.product(*columns), range(seed, seed + count)):
         point = dict(zip(sweep, values, strict=True))
         setting = ",".join(f"{name}={value}" for name, value in point.items())
         rows.append((point, number, Path(setting, "" if seeds is None else f"seed-{number}")))

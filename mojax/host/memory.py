@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import psutil
@@ -31,7 +32,7 @@ def check_state(trainer: Trainer, shapes: RunState, mesh: Mesh) -> None:
 
 def check_programs(trainer: Trainer, programs: Sequence[jax.stages.Compiled], mesh: Mesh) -> int:
     """Checks what XLA plans for `step`, `init` and `finish`. Returns a host's or device's bytes."""
-    plans = [program.memory_analysis() for program in programs]
+    plans: list[Any] = [program.memory_analysis() for program in programs]
     needs = [
         plan.argument_size_in_bytes
         + plan.output_size_in_bytes

@@ -1,6 +1,7 @@
 """A trainer's `init`, `step` and `finish`, compiled for one job or for a batch of them."""
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,7 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mojax.host.jobs import Job
 from mojax.sharding import RUNS
-from mojax.training import Metrics, Result, RunState, Trainer, layout
+from mojax.training import Result, RunState, Trainer, layout
 from mojax.types import PyTree
 
 
@@ -38,8 +39,8 @@ class Programs:
             _staged(Trainer.init, mesh).eval_shape(self._settings, self._keys), self._sharding
         )
 
-    def compile(self) -> list[jax.stages.Compiled]:
-        """Tracing holds Python's lock and compiling does not, so the two overlap."""
+    def compile(self, importing: Sequence[str] = ()) -> list[jax.stages.Compiled]:
+        """Tracing holds Python's lock and compiling does not, so it and imports overlap that."""
         arguments = {
             Trainer.step: self.shapes,
             Trainer.init: self._keys,
@@ -50,13 +51,15 @@ class Programs:
                 stage: pool.submit(_staged(stage, self._mesh).lower(self._settings, x).compile)
                 for stage, x in arguments.items()
             }
+            for module in importing:
+                importlib.import_module(module)
         self._stages = {stage: future.result() for stage, future in futures.items()}
         return list(self._stages.values())
 
     def init(self) -> RunState:
         return self._placed(self._stages[Trainer.init](self._settings, self._keys))
 
-    def step(self, state: RunState) -> tuple[RunState, Metrics]:
+    def step(self, state: RunState) -> tuple[RunState, PyTree]:
         state, metrics = self._stages[Trainer.step](self._settings, state)
         return self._placed(state), jax.device_get(metrics)
 

@@ -3,25 +3,24 @@
 import contextlib
 import numbers
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from jax.sharding import Mesh
 
-from mojax.host import checkpoints, jobs, memory, processes, records, resuming, storage
-from mojax.host.checkpoints import Checkpoint
+from mojax.host import jobs, memory, processes, records, resuming, storage
+from mojax.host.batch import Batch
 from mojax.host.jobs import Job
 from mojax.host.programs import Programs
 from mojax.host.progress import Progress
 from mojax.host.reference import with_reference_point
-from mojax.sharding import RUNS, run_mesh
-from mojax.training import Metrics, Result, RunState, Trainer
-from mojax.types import InputError, PyTree, TrainingError
+from mojax.sharding import run_mesh
+from mojax.training import Result, Trainer
+from mojax.types import InputError, TrainingError
 
-_PATIENCE = 3  # generations in a row in which every member may go non-finite
+_WRITERS = "orbax.checkpoint", "mojax.host.plot"  # slow to import, and needed only later
 
 
 def run(
@@ -78,25 +77,26 @@ def run(
             Progress(planned[0].trainer, progress and processes.is_writer())
         )
         shown.introduce(mesh, len(planned), first)
-        needed = memory.check_programs(planned[0].trainer, programs.compile(), mesh)
-        session = _Session(planned, paths, programs, mesh, first, started)
-        stack.enter_context(session.writing(memory_bytes=needed))
+        compiled = programs.compile(importing=_WRITERS if paths else ())
+        needed = memory.check_programs(planned[0].trainer, compiled, mesh)
+        batch = Batch(planned, paths, programs, mesh, first, started)
+        stack.enter_context(batch.writing(memory_bytes=needed))
         signals = stack.enter_context(processes.deferred_signals())
-        while session.goes_on():
-            lines = session.step()
-            shown.update(lines, session.seconds["train_seconds"])
+        while batch.goes_on():
+            lines = batch.step()
+            shown.update(lines, batch.seconds["train_seconds"])
             for job, line in zip(planned, lines, strict=True):
                 if callback and processes.is_writer():
                     callback(line | {"seed": job.seed, "folder": str(job.folder)})
-            overdue = time.perf_counter() - session.saved_at >= checkpoint_seconds
+            overdue = time.perf_counter() - batch.saved_at >= checkpoint_seconds
             stop, due = processes.greatest(max(signals, default=0), overdue)
             if stop:
                 signals.append(stop)
                 break
             if due:
-                session.checkpoint()
-        session.checkpoint()
-        result, runs = session.finish()
+                batch.checkpoint()
+        batch.checkpoint()
+        result, runs = batch.finish()
         shown.conclude(planned, runs, out)
     if faults := [fault for fault in map(records.fault, runs) if fault]:
         share = f"{len(faults)} of {len(runs)} runs failed: " if len(runs) > 1 else ""
@@ -123,102 +123,3 @@ def _admitted(
     if len({jax.tree.structure(job.trainer.replace(reference_point=())) for job in planned}) > 1:
         raise InputError(f"the runs in {out} differ in their settings; resume each by itself")
     return planned, paths
-
-
-class _Session:
-    """A batch of jobs in this process's hands: their state, their history and their files."""
-
-    def __init__(
-        self,
-        planned: Sequence[Job],
-        paths: Sequence[Path],
-        programs: Programs,
-        mesh: Mesh,
-        generation: int,
-        started: float,
-    ) -> None:
-        self._jobs, self._paths, self._programs, self._mesh = planned, paths, programs, mesh
-        self._batch = (len(planned),) if RUNS in mesh.axis_names else ()
-        self._generation = self._checkpointed = generation
-        self._histories: list[list[Metrics]] = [[] for _ in planned]
-        self._writers: list[storage.RunWriter] = []
-        self._lost = 0
-        self.seconds = {"compile_seconds": 0.0, "train_seconds": 0.0}
-        self._state = jax.block_until_ready(self._restored() if generation else programs.init())
-        self.saved_at = self._clock = time.perf_counter()
-        self.seconds["compile_seconds"] += self._clock - started
-
-    @contextlib.contextmanager
-    def writing(self, **facts: Any) -> Any:
-        """Opens the run directories that have work left, and marks them failed on an error."""
-        try:
-            if processes.is_writer() and (
-                self.goes_on() or not all(map(storage.is_finished, self._paths))
-            ):
-                for job, path, history in zip(
-                    self._jobs, self._paths, self._histories, strict=False
-                ):
-                    writer = storage.RunWriter(path, job.trainer, job.seed, self._mesh.devices.flat)
-                    self._writers.append(writer)
-                    writer.update(**facts)
-                    writer.catch_up(history[0] if history else {})
-            yield
-        except BaseException as error:
-            for writer in self._writers:
-                writer.abandon()
-            if isinstance(error, OSError) and self._paths:
-                raise TrainingError(f"cannot write to {self._paths[0]}: {error}") from error
-            raise
-
-    def goes_on(self) -> bool:
-        return self._generation < self._jobs[0].trainer.generations and self._lost < _PATIENCE
-
-    def step(self) -> list[dict[str, Any]]:
-        """Trains a generation, and returns each job's line of `metrics.jsonl`."""
-        self._state, metrics = self._programs.step(self._state)
-        self._generation += 1
-        self._lost = self._lost + 1 if metrics["repaired"].all() else 0
-        self.seconds["train_seconds"] -= self._clock - (now := time.perf_counter())
-        self._clock, lines = now, []
-        metrics["seconds"] = np.full(self._batch, sum(self.seconds.values()), "float32")
-        each = storage.unbatch(metrics, self._batch)
-        for job, history, own in zip(self._jobs, self._histories, each, strict=True):
-            history.append({name: np.array([value]) for name, value in own.items()})
-            lines.append(records.generation(job.trainer, own))
-        for writer, line in zip(self._writers, lines, strict=False):
-            writer.log(line)
-        return lines
-
-    def checkpoint(self) -> None:
-        if self._generation > self._checkpointed:
-            for number, path in enumerate(self._paths):
-                state, history = self._programs.take(self._state, number), self._history(number)
-                checkpoints.save(path, self._generation, Checkpoint(state, history, self.seconds))
-        self._checkpointed, self.saved_at = self._generation, time.perf_counter()
-
-    def finish(self) -> tuple[Result, list[Result]]:
-        """Scores and saves the fronts. Returns the batch's result, and each job's."""
-        started, result = time.perf_counter(), self._programs.finish(self._state)
-        facts = self.seconds | {"final_seconds": time.perf_counter() - started}
-        runs = [
-            one.replace(trainer=job.trainer, metrics=self._history(number))
-            for number, (job, one) in enumerate(
-                zip(self._jobs, storage.unbatch(result, self._batch), strict=True)
-            )
-        ]
-        for writer, one in zip(self._writers, runs, strict=False):
-            writer.finish(one, **facts)
-        parts: PyTree = [(one.trainer, one.metrics) for one in runs]
-        trainer, metrics = jax.tree.map(lambda *x: np.stack(x), *parts) if self._batch else parts[0]
-        return result.replace(trainer=trainer, metrics=metrics), runs
-
-    def _history(self, job: int) -> Metrics:
-        history = self._histories[job]
-        history[:] = [jax.tree.map(lambda *rows: np.concatenate(rows), *history)]
-        return history[0]
-
-    def _restored(self) -> RunState:
-        shapes = self._programs.job_shapes
-        saved = [checkpoints.restore(path, self._generation, shapes) for path in self._paths]
-        self._histories, self.seconds = [[one.history] for one in saved], dict(saved[0].seconds)
-        return self._programs.join([one.state for one in saved])

@@ -20,7 +20,12 @@ from mojax.training import Trainer
 from mojax.types import InputError, require_known
 from mojax_envs import registry
 
-_DEFAULTS = {"method": "assimilation", "task": "pendulum", "preset": "default", "seed": 0}
+_DEFAULTS: dict[str, Any] = {
+    "method": "assimilation",
+    "task": "pendulum",
+    "preset": "default",
+    "seed": 0,
+}
 _RUN_FLAGS = "out", "seeds", "sweep", "resume", "checkpoint_seconds"
 _CLUSTER_FLAGS = "distributed", "coordinator", "processes", "process_id"
 
@@ -66,7 +71,7 @@ def main(arguments: Sequence[str]) -> None:
 
     env = registry.build(task, factory, options)
     trainer = methods.make(method, env, preset=preset, **chosen)
-    run(trainer, seed, **{"out": _new_directory(trainer)} | own)
+    run(trainer, seed, own.pop("out", None) or _new_directory(trainer), **own)
 
 
 def _saved(own: Mapping[str, Any], seed: int) -> dict[str, Any]:
@@ -127,14 +132,13 @@ def _parser(arguments: Sequence[str]) -> Parser:
     recipes = [recipe for method in methods.METHODS.values() for recipe in method.presets.values()]
     for field in {field.name: field for recipe in recipes for field in recipe.fields()}.values():
         is_list = typing.get_origin(field.type) is tuple
-        choices = ("true", "false") if field.type is bool else ()
-        choices += typing.get_args(field.type) if not is_list else ()
+        choices = ["true", "false"] if field.type is bool else typing.get_args(field.type)
         group.add_argument(
             "--" + field.name.replace("_", "-"),
             type=_value,
             nargs="+" if is_list else "?" if field.type is bool else None,
             const=True if field.type is bool else None,
-            metavar="|".join(choices) or "N",
+            metavar="N" if is_list or not choices else "|".join(choices),
             help=field.metadata["description"],
         )
     # Any other flag may be the task's. It is checked once the task is known.

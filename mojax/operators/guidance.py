@@ -1,7 +1,7 @@
 """Prediction-guided multi-objective RL (PGMORL; Xu et al., ICML 2020).
 
 A store keeps the two best agents in each direction of the objective space. After a warm-up, each
-generation pairs them with weights near their last ones, predicts where each pair would lead, and
+round pairs them with weights near their last ones, predicts where each pair would lead, and
 trains the pairs that most raise the front's hypervolume less its sparsity.
 
 Unlike the paper it works on a front scaled to the unit cube, so returns may be negative and in any
@@ -25,8 +25,8 @@ from mojax.population import Context, Operator, Population
 from mojax.settings import setting
 from mojax.types import Key, PyTree
 
-_MARGIN = 0.1  # from the worst returns down to the origin of directions and of hypervolume
-_REMEMBERED = 16  # generations of records
+_MARGIN = 0.1  # from the worst of the front down to the origin of directions and of hypervolume
+_REMEMBERED = 16  # rounds of records
 _DIRECTIONS = 1024
 _TURNS = np.linspace(-1, 1, 7, dtype="float32") * math.pi / 4
 
@@ -48,11 +48,12 @@ class GuidanceState(NamedTuple):
 
 
 class Guidance(Operator):
-    """The operator of `pgmorl`."""
+    """The operator of `pgmorl`. It follows `FrontUnits`."""
 
     warmup_share: float = setting(0.2, "share of the run on the first weights", "[0, 1)")
+    rounds: int = setting(12, "times in a run that agents are chosen", "[1, inf)", static=True)
     bins: int = setting(32, "directions that each keep two agents", "[1, 1024]", static=True)
-    sparsity_weight: float = setting(1.0, "cost of gaps, against hypervolume", "[0, inf)")
+    sparsity_weight: float = setting(0.2, "cost of gaps, against hypervolume", "[0, inf)")
 
     def init(self, population: Population) -> tuple[GuidanceState, Population]:
         members, unknown = population.members, population.returns
@@ -64,21 +65,25 @@ class Guidance(Operator):
     def step(
         self, key: Key, state: GuidanceState, population: Population, context: Context
     ) -> tuple[GuidanceState, Population]:
-        members, returns, count = population.members, population.returns, len(population.parents)
-        # A member that has just been assimilated shows another's returns, and not what it gained.
-        gain = jnp.where(
-            (population.parents == members.index)[:, None], returns - state.start, jnp.nan
+        # A member that has just been assimilated starts anew, from its parent's returns.
+        own = (population.parents == population.members.index)[:, None] & jnp.isfinite(state.start)
+        state = state._replace(start=jnp.where(own, state.start, population.returns))
+        due = context.generation % max(1, context.schedule // self.rounds) == 0
+        return jax.lax.cond(
+            due, self._guide, lambda *_: (state, population), key, state, population, context
         )
-        latest = Records(state.start, members.weights, gain)
+
+    def _guide(
+        self, key: Key, state: GuidanceState, population: Population, context: Context
+    ) -> tuple[GuidanceState, Population]:
+        members, returns, count = population.members, population.returns, len(population.parents)
+        latest = Records(state.start, members.weights, returns - state.start)
         records = _joined(latest, jax.tree.map(lambda x: x[:-count], state.records))
 
-        low, span = pareto.extent(
-            jnp.concatenate([context.front, returns]),
-            jnp.append(context.valid, jnp.isfinite(returns).all(axis=-1)),
-        )
+        unit = reciprocal(population.shared["scale"])
 
         def scaled(returns: Array) -> Array:
-            return (returns - low) * reciprocal(span) + _MARGIN
+            return (returns - population.shared["ideal"]) * unit + 1 + _MARGIN
 
         known = _joined(Stored(members.agent, members.weights, returns), state.store)
         rows, kept = best_by_direction(scaled(known.returns), self.bins)
@@ -86,7 +91,7 @@ class Guidance(Operator):
         store = store._replace(returns=jnp.where(kept[:, None], store.returns, jnp.nan))
 
         weights = jax.vmap(_nearby)(jax.random.split(key, len(rows)), store.weights)
-        seen = Records(scaled(records.start), records.weights, records.gain * reciprocal(span))
+        seen = Records(scaled(records.start), records.weights, records.gain * unit)
         predicted = jax.vmap(predict, (None, 0, 0))(seen, scaled(store.returns), weights)
         pairs = select(
             (scaled(context.front), context.valid),

@@ -63,7 +63,9 @@ def test_the_envelope_target_is_the_best_over_actions_and_preferences():
     own = tables(setup, agent, agent.networks, batch.features, draws.weights)
     errors = own[np.arange(ROWS), batch.action.argmax(axis=1)] - expected
     total = 0.6 * (errors**2).mean() + 0.4 * ((errors * draws.weights).sum(axis=1) ** 2).mean()
-    assert loss((agent.networks, 0), agent, batch, draws, setup)[0] == pytest.approx(total, 1e-4)
+    assert loss((agent.networks, 0), agent, batch, draws, setup)[0] == pytest.approx(
+        float(total), 1e-4
+    )
 
 
 def test_cn_der_trains_each_row_under_two_preferences_with_double_q_targets():
@@ -94,7 +96,7 @@ def test_gpi_takes_the_best_continuous_action_of_the_supports_policies():
         utility = (setup.critic.taken(agent.critic, inputs, action)[0] * batch.preference).sum(1)
         options.append((action[:, 0], utility))
     actions, utilities = np.transpose(options, (1, 0, 2))
-    assert len(set(utilities.argmax(axis=0))) > 1
+    assert utilities.argmax(axis=0).any()  # so the row's own policy is not always the best
     chosen = loss.behaviour(KEY, agent, batch.features, batch.preference, setup).mean[:, 0]
     np.testing.assert_allclose(
         chosen, actions[utilities.argmax(axis=0), np.arange(ROWS)], atol=1e-5
@@ -121,7 +123,9 @@ def test_capql_adds_entropy_to_each_objective_under_the_rows_own_weights():
         - batch.discount[:, None] * later
     )
     total = 2 * (errors**2).mean() - (value * batch.preference).sum(axis=1).mean()
-    assert loss((agent.networks, 0), agent, batch, draws, setup)[0] == pytest.approx(total, 1e-4)
+    assert loss((agent.networks, 0), agent, batch, draws, setup)[0] == pytest.approx(
+        float(total), 1e-4
+    )
 
 
 def test_mo_mpos_weights_and_temperature_gradients_are_rlaxs_for_each_objective():
@@ -142,7 +146,7 @@ def test_mo_mpos_weights_and_temperature_gradients_are_rlaxs_for_each_objective(
     for k in range(3):
         slope, expected = jax.grad(theirs, has_aux=True)(temperatures[k], k)
         np.testing.assert_allclose(weights[..., k], expected, atol=1e-5)
-        assert slopes[k] == pytest.approx(slope, abs=1e-4)
+        assert slopes[k] == pytest.approx(float(slope), abs=1e-4)
 
 
 def test_ppo_is_rlaxs_clipped_loss_on_the_standardised_weighted_advantage():
@@ -159,4 +163,4 @@ def test_ppo_is_rlaxs_clipped_loss_on_the_standardised_weighted_advantage():
         ratios, (scalar.ravel() - scalar.mean()) / scalar.std(), 0.2
     )
     total, _ = loss(jnp.full(1, -50.0), new, Minibatch(old, noise, targets), HALF, 0)
-    assert total == pytest.approx(expected, abs=1e-5)
+    assert total == pytest.approx(float(expected), abs=1e-5)

@@ -98,7 +98,7 @@ def test_every_setting_has_an_effect(method, preset):
     trainer = make(method, preset, **{name: ready[name] for name in ready.keys() & known})
     before, program = jax.tree.leaves(learned(run(trainer))), traced(trainer)
     others = {"activation": "elu", "hidden_sizes": (4,), "return_discount": 0.5, "sections": 1}
-    others |= {"actor_share": 0.5, "neighbours": 1, "noise_persistence": 5}
+    others |= {"rounds": 1, "actor_share": 0.5, "neighbours": 1, "noise_persistence": 5}
     for field, value in settings.declared(trainer):
         if field.name == "reference_point":  # it only labels results; the storage tests cover it
             continue

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -42,9 +45,10 @@ def home(tmp_path_factory):
     return path
 
 
-def mojax_in(home, *arguments):
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+def mojax_in(home, *arguments, devices=2):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
     environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    environment["JAX_COMPILATION_CACHE_DIR"] = str(home.parent / "cache")
     return subprocess.run(
         [*COMMAND, *arguments], cwd=home, env=environment, capture_output=True, text=True
     )
@@ -52,6 +56,10 @@ def mojax_in(home, *arguments):
 
 def summary(path):
     return json.loads((path / "summary.json").read_text())
+
+
+def early_returns(path):
+    return json.loads((path / "metrics.jsonl").read_text().splitlines()[3])["returns"]
 
 
 @pytest.fixture(scope="module")
@@ -97,14 +105,20 @@ def test_a_seed_in_a_batch_is_the_same_seed_alone(home, first):
         "4",
         "--seeds",
         "2",
+        "--sweep",
+        "discount=0.5,0.995",
         "--out",
         "both",
     )
     assert done.returncode == 0, done.stderr
     early = [
-        json.loads((path / "metrics.jsonl").read_text().splitlines()[3])["returns"]
-        for path in (first[1], home / "both" / "seed-5", home / "both" / "seed-4")
+        early_returns(path)
+        for path in (
+            first[1],
+            *(home / f"both/discount={x}/seed-{n}" for x, n in [(0.995, 5), (0.995, 4)]),
+        )
     ]
+    assert summary(home / "both/discount=0.5/seed-4")["status"] == "finished"
     np.testing.assert_allclose(early[0], early[1], atol=1e-3)
     assert not np.allclose(early[0], early[2], atol=1e-3)
 
@@ -123,6 +137,34 @@ def test_a_stopped_run_saves_its_front(home, number):
     assert process.returncode == 128 + number
     assert summary(home / number.name)["status"] == "stopped"
     assert len(mojax.load(home / number.name).front.returns) > 0
+    lines = (home / number.name / "metrics.jsonl").read_text().splitlines()
+    assert (home / number.name / "checkpoints" / str(len(lines))).is_dir()
+
+
+def test_a_run_is_extended_with_its_saved_settings_and_no_others(home, first):
+    path = shutil.copytree(first[1], home / "longer")
+    refused = mojax_in(home, "train", "--out", path, "--resume", "--target", "2")
+    assert (refused.returncode, "was trained with options" in refused.stderr) == (2, True)
+    done = mojax_in(home, "train", "--out", path, "--resume", "--steps", "3e4")
+    assert "resuming at" in done.stderr
+    assert (summary(path)["status"], summary(path)["steps"] > 25_000) == ("finished", True)
+    before, after = (config.read(run / "config.toml") for run in (first[1], path))
+    assert after == before | {"steps": 30_000}
+
+
+def test_two_processes_agree_with_one_and_write_one_run(home, first):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        cluster = "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", "2"
+    arguments = "train", "--config", first[1] / "config.toml", "--out", "pair", *cluster
+    with ThreadPoolExecutor() as pool:
+        both = list(
+            pool.map(lambda n: mojax_in(home, *arguments, "--process-id", n, devices=1), "01")
+        )
+    assert [(done.returncode, "saved in" in done.stderr) for done in both] == [
+        (0, True),
+        (0, False),
+    ]
+    np.testing.assert_allclose(early_returns(home / "pair"), early_returns(first[1]), atol=1e-3)
 
 
 def test_a_run_with_no_finite_policy_fails_and_says_so(home):
@@ -139,6 +181,7 @@ def test_a_run_with_no_finite_policy_fails_and_says_so(home):
         (["train", *SMALL, "--learning-rat", "1"], "did you mean 'learning_rate'"),
         (["train", *SMALL, "--reference-point", "-1e3"], "a number for each"),
         (["train", *SMALL, "--target", "nan"], "the reward 'b' holds NaN"),
+        (["train", *SMALL, "--out", "x", "--processes", "2"], "or all of --coordinator"),
         (["train", *SMALL, "--seed", "-1"], "seed must be"),
         (["train", *SMALL, "--platform", "gpu"], "JAX runs on the cpu"),
         (["train", *SMALL, "--out", "own.py"], "cannot write"),

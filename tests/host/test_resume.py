@@ -16,7 +16,26 @@ from mojax.host import checkpoints, memory, resuming
 from mojax.host.jobs import Job
 from mojax.host.storage import RunWriter
 
-ENV = Targets()
+
+class Awkward(Targets):
+    """Its state also holds what a checkpoint could trip over: a key, a flag and an empty array."""
+
+    def reset(self, key):
+        state, observation = super().reset(key)
+        return {
+            "own/state": state,
+            "key": key,
+            "flag": key == key,
+            "none": jnp.zeros(0),
+        }, observation
+
+    def step(self, key, state, action):
+        key, next_key = jax.random.split(state["key"])
+        after, timestep = super().step(key, state["own/state"], action)
+        return state | {"own/state": after, "key": next_key}, timestep
+
+
+ENV = Awkward()
 
 
 def make(env=ENV, **chosen):
@@ -138,7 +157,7 @@ def test_a_users_own_config_file_is_not_taken_for_a_run(tmp_path):
 
 
 def test_a_live_process_keeps_others_out_and_a_dead_one_does_not(copy):
-    script = "import filelock, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(); input()"
+    script = "import filelock, sys\nwith filelock.FileLock(sys.argv[1]): input('locked\\n')"
     command = [sys.executable, "-uc", script, copy / ".mojax-lock"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
