@@ -12,14 +12,13 @@ from mojax.preferences import spread
 from mojax.types import InputError
 
 _EXACT_OBJECTIVES = 6  # the exact hypervolume's cost grows exponentially with the objectives
-_QUICK_POINTS = {5: 1000, 6: 128}
 
 
 def hypervolume(returns: ArrayLike, reference_point: ArrayLike, *, quick: bool = False) -> float:
     """The volume that the points dominate, above `reference_point`.
 
-    It is exact up to 6 objectives. Beyond, it is a deterministic quasi-Monte Carlo estimate. With
-    `quick`, so is that of a large front in 5 or 6 objectives, which could otherwise take seconds.
+    It is exact up to 6 objectives, and there up to 2,000 points. Beyond, it is a deterministic
+    quasi-Monte Carlo estimate. With `quick`, a coarser one takes over from 256 points.
 
     >>> hypervolume([[1, 3], [2, 1]], reference_point=[0, 0])
     4.0
@@ -29,12 +28,14 @@ def hypervolume(returns: ArrayLike, reference_point: ArrayLike, *, quick: bool =
     returns = returns[(returns > reference).all(axis=1)]
     if not len(returns):
         return 0.0
-    slow = quick and len(returns) > _QUICK_POINTS.get(len(reference), np.inf)
-    if len(reference) <= _EXACT_OBJECTIVES and not slow:
+    most_points, samples = (256, 2**14) if quick else (2000, 2**18)
+    if (len(reference), len(returns)) <= (_EXACT_OBJECTIVES, most_points):
         return float(moocore.hypervolume(returns, ref=reference, maximise=True))
     # The estimate samples directions, so it is only good if the objectives have like sizes.
     span = returns.max(axis=0) - reference
-    unit = moocore.hv_approx((returns - reference) / span, ref=0 * span, maximise=True)
+    unit = moocore.hv_approx(
+        (returns - reference) / span, ref=0 * span, maximise=True, nsamples=samples
+    )
     return float(unit * span.prod())
 
 

@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import jax
 import pytest
@@ -6,6 +8,8 @@ import pytest
 jax.config.update("jax_num_cpu_devices", 2)
 # Most tests spend their time compiling.
 jax.config.update("jax_disable_most_optimizations", True)
+if jax.__version__.startswith("0.10."):  # its older code generator halves that again
+    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 
 hypothesis.settings.register_profile("mojax", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("mojax")

@@ -64,3 +64,12 @@ def test_dominated_and_repeated_points_change_nothing():
 def test_bad_input_is_named(returns, reference, message):
     with pytest.raises(InputError, match=message):
         indicators.hypervolume(returns, reference)
+
+
+def test_a_quick_hypervolume_of_a_large_front_is_close_to_the_exact_one():
+    points = np.abs(np.random.default_rng(0).normal(size=(300, 6)))
+    points *= np.array([1, 10, 100, 1, 1, 1]) / np.linalg.norm(points, axis=1, keepdims=True)
+    exact, quick = (
+        indicators.hypervolume(points, np.zeros(6), quick=quick) for quick in (False, True)
+    )
+    assert exact != quick == pytest.approx(exact, rel=0.005)

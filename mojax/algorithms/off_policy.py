@@ -65,12 +65,14 @@ class OffPolicy(Iteration):
         """Updates are the cost, so their number follows the task, and more steps spread them."""
         spec, steps = budget.spec, budget.steps
         environments = steps // (_LEAST_ITERATIONS * self.rollout_length)
-        updates = min(max(150 * spec.horizon, 40_000 if budget.members == 1 else 17_500), 150_000)
+        many = len(spec.objectives) > 4  # which leaves a lone agent much more to learn
+        least = 17_500 if budget.members > 1 else 80_000 if many else 40_000
+        updates = min(max(150 * spec.horizon, least), 150_000)
         share = min(max(updates / steps, 1 / 64), 1 / 4)
         foresight = 500 if spec.long else min(max(2 * spec.horizon, 20), 100)
         # Long returns go stale as the policy changes, so they are not kept for long.
         replay_size = 100_000 if spec.long else 1_000_000
-        small = self.actor(spec).feature_count < 16 and len(spec.objectives) <= 4
+        small = self.actor(spec).feature_count < 16 and not many
         return {
             "hidden_sizes": (64, 64) if small else (128, 128),
             "rollout_length": 64 if spec.long else 32,

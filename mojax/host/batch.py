@@ -92,8 +92,8 @@ class Batch:
                 checkpoints.save(path, self._generation, Checkpoint(state, history, self.seconds))
         self._checkpointed, self.saved_at = self._generation, time.perf_counter()
 
-    def finish(self) -> tuple[Result, list[Result]]:
-        """Scores and saves the fronts. Returns the batch's result, and each job's."""
+    def finish(self) -> tuple[Result, list[dict[str, Any]]]:
+        """Scores and saves the fronts. Returns the batch's result, and each job's outcome."""
         started, result = time.perf_counter(), self._programs.finish(self._state)
         facts = self.seconds | {"final_seconds": time.perf_counter() - started}
         runs = [
@@ -102,11 +102,12 @@ class Batch:
                 zip(self._jobs, storage.unbatch(result, self._shape), strict=True)
             )
         ]
-        for writer, one in zip(self._writers, runs, strict=False):
-            writer.finish(one, **facts)
+        outcomes = [records.outcome(one) | facts for one in runs]
+        for writer, one, outcome in zip(self._writers, runs, outcomes, strict=False):
+            writer.finish(one, outcome)
         parts: PyTree = [(one.trainer, one.metrics) for one in runs]
         trainer, metrics = jax.tree.map(lambda *x: np.stack(x), *parts) if self._shape else parts[0]
-        return result.replace(trainer=trainer, metrics=metrics), runs
+        return result.replace(trainer=trainer, metrics=metrics), outcomes
 
     def _history(self, job: int) -> PyTree:
         history = self._histories[job]

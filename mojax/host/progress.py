@@ -10,9 +10,8 @@ from jax.sharding import Mesh
 from rich import progress
 from rich.console import Console
 
-from mojax.host import records
 from mojax.host.jobs import Job
-from mojax.training import Result, Trainer
+from mojax.training import Trainer
 
 _LOG_SECONDS = 5
 
@@ -56,14 +55,15 @@ class Progress:
         if generation:
             self._say(f"resuming at {generation * trainer.generation_steps:,} steps")
 
-    def conclude(self, jobs: Sequence[Job], results: Sequence[Result], out: object) -> None:
-        for job, result in zip(jobs, results, strict=True):
-            outcome = records.outcome(result)
+    def conclude(
+        self, jobs: Sequence[Job], outcomes: Sequence[Mapping[str, Any]], out: object
+    ) -> None:
+        for job, outcome in zip(jobs, outcomes, strict=True):
             line = f"{job.folder if job.folder.name else f'seed {job.seed}'} {outcome['status']}"
             if outcome["points"]:
                 line += f": {outcome['points']} points, hypervolume {outcome['hypervolume']:,.7g}"
-                line += f" from {result.trainer.reference_point}"
-            if failed := np.mean(result.metrics.get("failed_steps", 0)):
+                line += f" from {job.trainer.reference_point}"
+            if failed := outcome["failed_steps"]:
                 line += (
                     f"; {100 * failed:.2g}% of steps were non-finite and restarted their episode"
                 )

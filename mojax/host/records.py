@@ -63,13 +63,15 @@ def outcome(result: Result) -> dict[str, Any]:
         "steps": int(result.generation) * trainer.generation_steps,
         "points": len(returns),
     }
+    facts["fault"] = _fault(result)
+    facts["failed_steps"] = float(np.mean(result.metrics.get("failed_steps", 0)))
     facts["repairs"] = int(np.sum(result.metrics.get("repaired", 0)))
     if not len(returns):
         return facts | {"status": "failed"}
     status = "finished" if result.generation >= trainer.generations else "stopped"
     exact = trainer.exact_front()
     return facts | {
-        "status": "failed" if fault(result) else status,
+        "status": "failed" if facts["fault"] else status,
         "hypervolume": indicators.hypervolume(returns, trainer.reference_point),
         "expected_utility": indicators.expected_utility(returns),
         "sparsity": indicators.sparsity(returns),
@@ -77,13 +79,13 @@ def outcome(result: Result) -> dict[str, Any]:
     }
 
 
-def fault(result: Result) -> str:
-    """Why a run has failed, or nothing."""
+def _fault(result: Result) -> str | None:
+    """Why a run has failed, if it has."""
     if not np.any(result.valid):
         return "there is no front: every policy met a non-finite observation, reward or action"
     if np.all(result.metrics.get("repaired", [False])[-1]):
         return "every member's learning went non-finite; lower learning_rate, or the rewards' size"
-    return ""
+    return None
 
 
 def generation(trainer: Trainer, metrics: Metrics) -> dict[str, Any]:

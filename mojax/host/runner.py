@@ -10,7 +10,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from mojax.host import jobs, memory, processes, records, resuming, storage
+from mojax.host import jobs, memory, processes, resuming, storage
 from mojax.host.batch import Batch
 from mojax.host.jobs import Job
 from mojax.host.programs import Programs
@@ -96,10 +96,10 @@ def run(
             if due:
                 batch.checkpoint()
         batch.checkpoint()
-        result, runs = batch.finish()
-        shown.conclude(planned, runs, out)
-    if faults := [fault for fault in map(records.fault, runs) if fault]:
-        share = f"{len(faults)} of {len(runs)} runs failed: " if len(runs) > 1 else ""
+        result, outcomes = batch.finish()
+        shown.conclude(planned, outcomes, out)
+    if faults := [outcome["fault"] for outcome in outcomes if outcome["fault"]]:
+        share = f"{len(faults)} of {len(planned)} runs failed: " if len(planned) > 1 else ""
         raise TrainingError(share + faults[0])
     return result
 

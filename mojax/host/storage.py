@@ -45,10 +45,10 @@ def save(result: Result, directory: Directory) -> None:
     paths = [Path(directory, f"seed-{seed}" if batch else "") for seed in seeds]
     with claimed(paths, fresh=True):
         for run, seed, path in zip(runs, seeds, paths, strict=True):
-            trainer = with_reference_point(run.trainer)
-            writer = RunWriter(path, trainer, seed, jnp.asarray(result.valid).devices())
+            run = run.replace(trainer=with_reference_point(run.trainer))
+            writer = RunWriter(path, run.trainer, seed, jnp.asarray(result.valid).devices())
             writer.catch_up(run.metrics)
-            writer.finish(run.replace(trainer=trainer))
+            writer.finish(run, records.outcome(run))
 
 
 def load(directory: Directory, network: Network | None = None) -> Policy:
@@ -151,11 +151,10 @@ class RunWriter:
         with (self._path / "metrics.jsonl").open("a") as file:
             file.write(json.dumps(line) + "\n")
 
-    def finish(self, result: Result, **facts: Any) -> None:
-        """Writes the front. `facts` go into the summary."""
+    def finish(self, result: Result, outcome: Mapping[str, Any]) -> None:
+        """Writes the front. `outcome` is from `records.outcome`, and goes into the summary."""
         from mojax.host import plot  # Matplotlib is slow to import, and `load` has no use for it.
 
-        outcome = records.outcome(result)
         if not outcome["points"] and self._summary["points"]:
             return self.update(status="failed")  # the earlier front is worth more than none
         with self._replacing() as drafts:
@@ -163,8 +162,10 @@ class RunWriter:
             if outcome["points"]:
                 policy_file.write(result.policy, drafts)
                 title = "{method} on {task}\n{points} points, hypervolume {hypervolume:,.7g}"
-                plot.draw(result, title.format_map(self._summary | outcome), drafts / "front.png")
-        return self.update(**outcome, **facts)
+                plot.draw(
+                    result, title.format_map({**self._summary, **outcome}), drafts / "front.png"
+                )
+        return self.update(**outcome)
 
     def abandon(self) -> None:
         """Records that the run failed, unless its front is already saved or the disk is full."""

@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
         raise InputError("give both METHOD and TASK, or neither; `mojax list` shows them")
     own = {name: flags.pop(name) for name in _RUN_FLAGS if name in flags}
     if "sweep" in own:
-        own["sweep"] = _sweep(own["sweep"])
+        own["sweep"] = _sweep(own["sweep"], flags)
     cluster = {name: flags.pop(name) for name in _CLUSTER_FLAGS if name in flags}
     if "out" not in own and (cluster or "resume" in own):
         raise InputError(f"--{min(cluster, default='resume').replace('_', '-')} needs --out")
@@ -84,11 +84,11 @@ def _saved(own: Mapping[str, Any], seed: int) -> dict[str, Any]:
     return saved
 
 
-def _sweep(words: Sequence[str]) -> dict[str, list[Any]]:
+def _sweep(words: Sequence[str], flags: Mapping[str, Any]) -> dict[str, list[Any]]:
     pairs = [word.partition("=") for word in words]
     sweep = {name.replace("-", "_"): list(map(_value, text.split(","))) for name, _, text in pairs}
-    if len(sweep) < len(words):
-        raise InputError("--sweep names a setting twice")
+    if len(sweep) < len(words) or sweep.keys() & flags:
+        raise InputError("a setting that --sweep names is given twice")
     return sweep
 
 
@@ -151,11 +151,13 @@ def _parser(arguments: Sequence[str]) -> Parser:
     return parser
 
 
-def _argument(parameter: inspect.Parameter, text: str | list[str]) -> Any:
+def _argument(parameter: inspect.Parameter, given: Any) -> Any:
     """A task's argument. Its annotation or its default says if it is text, or a list."""
+    # A flag that another method has as a setting is already parsed.
+    text = ",".join(map(str, given)) if isinstance(given, list) else str(given)
     kinds = {typing.get_origin(parameter.annotation), parameter.annotation, type(parameter.default)}
-    if isinstance(text, list) or kinds & {tuple, list, Sequence}:
-        return tuple(map(_value, text if isinstance(text, list) else text.split(",")))
+    if isinstance(given, list) or kinds & {tuple, list, Sequence}:
+        return tuple(map(_value, text.split(",")))
     return text if str in kinds else _value(text)
 
 

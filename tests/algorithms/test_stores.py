@@ -78,7 +78,10 @@ def test_a_rare_episode_outlives_the_latest_rows_whole(kept):
 
 
 def test_errors_set_the_chances_and_weights_undo_them(kept):
-    store, used = Diverse(priority_exponent=0.5), np.flatnonzero(kept.priorities)
+    store, used = (
+        Diverse(priority_exponent=0.5, priority_correction=1.0),
+        np.flatnonzero(kept.priorities),
+    )
     errors = np.where(used == 0, 15.99, 0.99)
     assert (store.revise(kept, used, errors, False).priorities == kept.priorities).all()
     drawn, places = store.sample(KEY, store.revise(kept, used, errors, True), (20_000,), 1)

@@ -9,12 +9,14 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from inspect import Parameter
 
 import numpy as np
 import pytest
 
 import mojax
 from mojax.host import config
+from mojax.host.train_command import _argument
 
 TASK = """
 import jax.numpy as jnp, mojax
@@ -194,6 +196,14 @@ def test_bad_input_gets_one_line_and_status_2(home, arguments, message):
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert message in done.stderr
     assert (set(home.rglob("*.*")), set(home.glob("runs/*"))) == before
+
+
+@pytest.mark.parametrize(
+    ("default", "given", "expected"),
+    [(1.0, 0.5, 0.5), ("", "007", "007"), ((), "3", (3,)), (None, ["1", "-2.5"], (1, -2.5))],
+)
+def test_a_tasks_argument_takes_the_kind_of_its_default(default, given, expected):
+    assert _argument(Parameter("x", Parameter.KEYWORD_ONLY, default=default), given) == expected
 
 
 def test_list_names_methods_and_tasks(home):
