@@ -119,6 +119,11 @@ class Spec:
         """Whether episodes are long, which defaults take as the sign of a task that is hard."""
         return self.horizon >= 500
 
+    @property
+    def many(self) -> bool:
+        """Whether there are many objectives, which leaves a conditioned agent much to learn."""
+        return len(self.objectives) >= 5
+
 
 def freeze_shape(shape: Sequence[int] | Mapping[str, Any]) -> ObservationShape:
     """Returns an observation shape in a hashable form."""

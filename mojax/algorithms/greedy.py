@@ -58,7 +58,11 @@ class Greedy(ReplayLoss):
         if isinstance(spec.action_space, Box):
             return {}
         steps = {} if spec.long else {"return_steps": 1}
-        return {"action_noise": min(max(4 / spec.horizon, 0.05), 0.7), **steps}
+        return {
+            "action_noise": min(max(4 / spec.horizon, 0.05), 0.7),
+            "layer_norm": spec.many,
+            **steps,
+        }
 
     def behaviour(
         self, key: Key, agent: Agent, features: Array, weights: Array, setup: Setup

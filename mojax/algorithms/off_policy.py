@@ -1,5 +1,6 @@
 """The off-policy iteration: add a few steps to replay, then learn from samples of it."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from mojax.algorithms.iteration import Iteration
 from mojax.algorithms.replay_loss import Agent, Networks, ReplayLoss, Setup
 from mojax.algorithms.stores import Diverse, Recent
 from mojax.critics import ActionCritic
-from mojax.networks import MLP
+from mojax.networks import MLP, Actor
 from mojax.normalize import Moments, reciprocal
 from mojax.population import Budget, Member, Shared
 from mojax.regions import Point, Region
@@ -65,14 +66,13 @@ class OffPolicy(Iteration):
         """Updates are the cost, so their number follows the task, and more steps spread them."""
         spec, steps = budget.spec, budget.steps
         environments = steps // (_LEAST_ITERATIONS * self.rollout_length)
-        many = len(spec.objectives) > 4  # which leaves a lone agent much more to learn
-        least = 17_500 if budget.members > 1 else 80_000 if many else 40_000
+        least = 17_500 if budget.members > 1 else 60_000 if spec.many else 40_000
         updates = min(max(150 * spec.horizon, least), 150_000)
         share = min(max(updates / steps, 1 / 64), 1 / 4)
         foresight = 500 if spec.long else min(max(2 * spec.horizon, 20), 100)
         # Long returns go stale as the policy changes, so they are not kept for long.
         replay_size = 100_000 if spec.long else 1_000_000
-        small = self.actor(spec).feature_count < 16 and not many
+        small = self.actor(spec).feature_count < 16 and not spec.many
         return {
             "hidden_sizes": (64, 64) if small else (128, 128),
             "rollout_length": 64 if spec.long else 32,
@@ -98,6 +98,12 @@ class OffPolicy(Iteration):
                 f"return_steps ({self.return_steps}) must not be over rollout_length "
                 f"({self.rollout_length})"
             )
+
+    def actor(self, spec: Spec) -> Actor:
+        """An actor that is greedy on its own values is a critic, and is built as one."""
+        actor = super().actor(spec)
+        is_critic = actor.head == "values"
+        return dataclasses.replace(actor, network=self.critic(spec).network) if is_critic else actor
 
     def critic(self, spec: Spec) -> ActionCritic:
         network = self.network or MLP(self.hidden_sizes, self.activation, self.layer_norm)

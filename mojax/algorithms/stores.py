@@ -109,9 +109,9 @@ class Diverse(struct.PyTreeNode):
     diverse_episodes: int = setting(
         256, "episodes kept for their unlike returns", "[1, 65536]", static=True
     )
-    priority_exponent: float = setting(1.0, "how much a row's error raises its chance", "[0, 4]")
+    priority_exponent: float = setting(0.6, "how much a row's error raises its chance", "[0, 4]")
     priority_correction: float = setting(
-        0.5, "how far weights undo those chances, at the end", "[0, 1]"
+        1.0, "how far weights undo those chances, at the end", "[0, 1]"
     )
 
     def fitted(self, budget: Budget) -> Mapping[str, Any]:

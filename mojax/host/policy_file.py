@@ -19,7 +19,10 @@ def write(policy: Policy, directory: Path) -> None:
     actor, shape = policy.actor, policy.actor.observation_shape
     network: dict[str, Any] = {"custom": type(actor.network).__name__}
     if isinstance(actor.network, MLP):
-        network = {name: getattr(actor.network, name) for name in ("hidden_sizes", "activation")}
+        network = {
+            name: getattr(actor.network, name)
+            for name in ("hidden_sizes", "activation", "layer_norm")
+        }
     description = {
         "objectives": policy.objectives,
         "observation_shape": shape,
@@ -44,7 +47,7 @@ def read(directory: Path, network: Network | None) -> Policy:
             arrays = dict(np.load(file, allow_pickle=False))
         space, layers = description["action_space"], description["network"]
         if network is None and "custom" not in layers:
-            network = MLP(tuple(layers["hidden_sizes"]), layers["activation"])
+            network = MLP(**layers | {"hidden_sizes": tuple(layers["hidden_sizes"])})
         shape = freeze_shape(description["observation_shape"])
         actions = Discrete(**space) if "size" in space else _box(**space)
         objectives, points = tuple(description["objectives"]), len(arrays["front/returns"])
