@@ -8,6 +8,7 @@ from typing import Any
 from mojax import settings
 from mojax.population import Budget
 from mojax.training import Trainer
+from mojax.types import Discrete
 
 _GENERATIONS = 48  # enough rounds of feedback for the operators
 _LEAST_HORIZONS = 8  # in a generation for each selection episode, so that those stay a small part
@@ -44,13 +45,17 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
     generation_steps = budget.steps // _clip(budget.steps / least_steps, 1, _GENERATIONS)
     episodes = _SELECTION_SHARE * min(generation_steps, most_iterations * iteration_steps) / horizon
     if conditioned:
+        # With discrete actions, a policy may be the best for only a sliver of the preferences.
+        finer = isinstance(spec.action_space, Discrete) and objectives == 2
         sweep = min(
-            _SWEEPS.get(objectives, 1000), max(32, max(steps, _LEAST_FINAL_STEPS) // (10 * horizon))
+            _SWEEPS.get(objectives + finer, 1000),
+            max(32, max(steps, _LEAST_FINAL_STEPS) // (10 * horizon)),
         )
+        most_probes = _MOST_PROBES * (6 if spec.many else 1)
         trainer = suggest(
             radius=_covering_radius(members, objectives),
             final_preferences=max(math.ceil(sweep / members), objectives),
-            selection_preferences=_clip(episodes, 2, max(2, _MOST_PROBES // members)),
+            selection_preferences=_clip(episodes, 2, max(2, most_probes // members)),
         )
     region = trainer.learner.region
     trainer = suggest(selection_episodes=_clip(episodes / region.selection_preferences, 1, 64))

@@ -57,12 +57,12 @@ class Greedy(ReplayLoss):
         spec = budget.spec
         if isinstance(spec.action_space, Box):
             return {}
-        steps = {} if spec.long else {"return_steps": 1}
-        return {
-            "action_noise": min(max(4 / spec.horizon, 0.05), 0.7),
-            "layer_norm": spec.many,
-            **steps,
-        }
+        noise = min(max(4 / spec.horizon, 0.05), 0.7)
+        # Long random spells would mostly end an episode before it gets anywhere new.
+        short = (
+            {} if spec.long else {"return_steps": 1, "aimless_share": min(0.3, 4 / spec.horizon)}
+        )
+        return {"action_noise": noise, "layer_norm": spec.many, **short}
 
     def behaviour(
         self, key: Key, agent: Agent, features: Array, weights: Array, setup: Setup

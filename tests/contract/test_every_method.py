@@ -1,5 +1,6 @@
 """What every method promises. A new entry of `mojax.METHODS` is tested here without being named."""
 
+import contextlib
 import functools
 import subprocess
 import sys
@@ -22,12 +23,13 @@ SEEN_TO_SHAPE = set()  # tracing is slow, so each declared static setting is tri
 
 
 class Poisoned(Targets):
-    """Counts how often it is traced. Actions near the top of the range give NaN."""
+    """Counts how often it is traced. Actions close to 3 can give NaN."""
 
     def step(self, key, state, action):
         TRACES.append(None)
+        bad = (action == 3) & (state[0] > 1.5) if self.discrete else abs(action - 3) < 0.1
         state, timestep = super().step(key, state, action)
-        return state, timestep._replace(reward=jnp.where(action > 3.9, jnp.nan, timestep.reward))
+        return state, timestep._replace(reward=jnp.where(bad, jnp.nan, timestep.reward))
 
 
 ENVS = Poisoned(), Poisoned(discrete=True)
@@ -50,6 +52,14 @@ def run(trainer, seed=0, **options):
 @functools.cache
 def trained(method, preset="default"):
     return run(make(method, preset))
+
+
+def curves(trainer):
+    """Each generation's metrics, whether or not a front comes of them."""
+    lines = []
+    with contextlib.suppress(mojax.TrainingError):
+        run(trainer, callback=lambda line: lines.append(line | {"seconds": None}))
+    return lines
 
 
 def traced(trainer):
@@ -93,12 +103,13 @@ def test_every_setting_has_an_effect(method, preset):
     # Bounds only matter once they bind, and snapshots' settings once there are snapshots.
     ready = {"mean_bound": 1e-4, "spread_bound": 1e-6, "max_gradient_norm": 0.1}
     ready |= {"learning_rate": 0.02, "aimless_share": 0.3, "snapshots": 1, "snapshot_margin": 0}
-    ready |= {"clip_range": 0.01, "sections": 3}
+    ready |= {"clip_range": 0.01, "sections": 3, "warmup_share": 0.4}
     known = settings.values(make(method, preset))
     trainer = make(method, preset, **{name: ready[name] for name in ready.keys() & known})
-    before, program = jax.tree.leaves(learned(run(trainer))), traced(trainer)
+    program = functools.cache(lambda: traced(trainer))
     others = {"activation": "elu", "hidden_sizes": (4,), "return_discount": 0.5, "sections": 1}
     others |= {"rounds": 1, "actor_share": 0.5, "neighbours": 1, "noise_persistence": 5}
+    others |= {"warmup_share": 0.9, "sparsity_weight": 50, "learning_rate": 0.01}
     for field, value in settings.declared(trainer):
         if field.name == "reference_point":  # it only labels results; the storage tests cover it
             continue
@@ -106,11 +117,14 @@ def test_every_setting_has_an_effect(method, preset):
             continue
         if field.metadata["pytree_node"]:
             other = others.get(field.name) or (0.5 if value < 0.4 else 0.1)
-            after = learned(run(settings.override(trainer, {field.name: other})))
-            assert not all(map(np.array_equal, before, jax.tree.leaves(after))), field.name
+            base = trainer
+            if field.name == "overshoot_penalty":  # a mean must first get beyond the bounds
+                base = settings.override(trainer, {"learning_rate": 0.3})
+            pair = base, settings.override(base, {field.name: other})
+            assert curves(pair[0]) != curves(pair[1]), field.name
         elif field not in SEEN_TO_SHAPE:
             other = not value if field.type is bool else others.get(field.name) or 2 * value or 1
-            assert traced(settings.override(trainer, {field.name: other})) != program, field.name
+            assert traced(settings.override(trainer, {field.name: other})) != program(), field.name
             SEEN_TO_SHAPE.add(field)
 
 
@@ -197,6 +211,8 @@ def test_any_number_of_objectives_and_either_kind_of_action(method, env):
     known = settings.values(make(method))
     if known["members"] > 1:
         sizes |= {"members": len(env.names)}
+    if "temperature" in known:
+        sizes |= {"temperature": 0.3}
     if "bins" in known:
         sizes |= {"bins": 5}
     if "minibatches" in known and "radius" in known:
