@@ -25,7 +25,7 @@ from mojax.types import Key
 
 _EXACT_OBJECTIVES = 3  # beyond, there are too many corners, and random weights are ranked instead
 _MOST_POINTS = 32  # of the front, whose corners are found
-_SUPPORT = 128  # rows for each half of the table that the learner draws from
+_SUPPORT = 128  # rows each of corners and of the front, in the table that the learner draws from
 _SLACK = 1e-5
 
 
@@ -64,7 +64,7 @@ class LinearSupport(Operator):
 
     def init(self, population: Population) -> tuple[Array, Population]:
         probes = population.probes
-        support = jnp.resize(probes, (2 * _SUPPORT, probes.shape[-1]))
+        support = jnp.resize(probes, (5 * _SUPPORT // 2, probes.shape[-1]))
         known = jnp.zeros(probes.size // probes.shape[-1], "float32")
         return known, population.share(probes=probes, support=support)
 
@@ -81,9 +81,13 @@ class LinearSupport(Operator):
         order = jnp.lexsort([jax.random.uniform(tie_key, gains.shape), -gains.round(4).clip(0)])
         focus = jnp.resize(tried[order[: self.top_weights]], (_SUPPORT, tried.shape[-1]))
         behind = jax.random.choice(
-            front_key, context.preferences, (_SUPPORT,), p=context.valid + 0.0
+            front_key, context.preferences, (_SUPPORT,), p=1.0 * context.valid
         )
-        support = jnp.concatenate([focus, jnp.where(context.valid.any(), behind, focus)])
+        # The simplex's own corners never leave the support, as they push the front's ends out.
+        ends = jnp.resize(
+            jnp.eye(tried.shape[-1], dtype="float32"), (_SUPPORT // 2, tried.shape[-1])
+        )
+        support = jnp.concatenate([focus, jnp.where(context.valid.any(), behind, focus), ends])
 
         probes = _candidates(corner_key, context.front * unit, context.valid, len(tried))
         # Kept in the task's units, since the rewards' sizes will have drifted by the next step.

@@ -52,8 +52,8 @@ def test_corners_are_tried_and_the_one_that_gains_most_is_trained_on():
     tried = tried.replace(probes=probes, probe_returns=jnp.array([[[4, 0.9], [6.2, 0], [0, 1]]]))
     support = jax.jit(operator.step)(KEY, state, tried, context)[1].shared["support"]
     weights, counts = np.unique(support[:, 0].round(4), return_counts=True)
-    assert weights.tolist() == pytest.approx([0.2, 0.25, 0.9])
-    assert counts[1] == len(support) / 2
+    assert weights.tolist() == pytest.approx([0, 0.2, 0.25, 0.9, 1])
+    assert counts[2] == 0.4 * len(support)
 
 
 @pytest.mark.parametrize(
