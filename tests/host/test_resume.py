@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +13,12 @@ import pytest
 from toys import Interrupt, Targets, assert_close, contents, rewarded, stop_at, tiny
 
 import mojax
-from mojax.host import checkpoints, memory, resuming
+import mojax_envs
+from mojax.host import checkpoints, config, memory, resuming
 from mojax.host.jobs import Job
+from mojax.host.programs import Programs
 from mojax.host.storage import RunWriter
+from mojax.sharding import population_mesh
 
 
 class Awkward(Targets):
@@ -148,6 +152,20 @@ def test_a_damaged_run_is_named_and_not_started_afresh(copy, damage, message):
     with pytest.raises(mojax.InputError, match=message):
         run(out=copy, resume=True)
     assert contents(copy) == before
+
+
+def test_a_run_saved_in_format_1_can_be_resumed(tmp_path):
+    path = shutil.copytree(Path(__file__).parent / "format-1-checkpoint", tmp_path / "run")
+    saved = config.read(path / "config.toml")
+    method, task, seed, _ = map(saved.pop, ("method", "task", "seed", "options"))
+    job = resuming.reconciled(
+        Job(mojax.make(method, mojax_envs.make(task), **saved), seed, None), path
+    )
+    shapes = Programs([job], population_mesh()).shapes
+    state, history, _ = checkpoints.restore(path, resuming.shared_generation([path]), shapes)
+    assert state.generation == len(history["returns"]) == len(lines(path))
+    np.testing.assert_allclose(state.population.returns, lines(path)[-1]["returns"], rtol=1e-6)
+    assert len(mojax.load(path).front.returns) > 0
 
 
 def test_a_users_own_config_file_is_not_taken_for_a_run(tmp_path):
