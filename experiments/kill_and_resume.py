@@ -2,9 +2,9 @@
 
     python experiments/kill_and_resume.py OUT [--kills 50] [METHOD TASK and flags of mojax train]
 
-It checkpoints after every generation, and half of the kills wait for a save to begin. One attempt
-also meets a full disk, in the form of a limit on the size of files. The run must end with the same
-front and the same lines of metrics as one that was left alone.
+It checkpoints after every generation, and four kills in five wait until saves have begun. One
+attempt also meets a full disk, in the form of a limit on the size of files. The run must end with
+the same front and the same lines of metrics as one that was left alone.
 """
 
 import argparse
@@ -58,10 +58,10 @@ def main() -> None:
     during_saves = 0
     for kill in range(flags.kills):
         stale, process = saving(killed), start(killed, "--checkpoint-seconds", "0")
-        if kill % 2:
+        if kill % 5:
             while process.poll() is None and not saving(killed) - stale:
                 time.sleep(0.002)
-        time.sleep(chance.uniform(0, 0.8 if kill % 2 else 6))
+        time.sleep(chance.uniform(0, 2 if kill % 5 else 6))
         process.kill()
         wait(process, -9)
         during_saves += bool(saving(killed) - stale)
