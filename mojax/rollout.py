@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from mojax.types import Environment, Key, PyTree, Timestep
@@ -60,7 +61,7 @@ class Rollout:
         state, observation = jax.vmap(self.env.reset)(jax.random.split(key, count))
         spacing = self.env.spec.horizon / count if stagger else 0
         clock = (jnp.arange(count) * spacing).astype("int32")
-        return Slots(_strongly_typed(state), self.features(observation), clock)
+        return Slots(_packed(state), self.features(observation), clock)
 
     def collect(
         self,
@@ -137,7 +138,7 @@ class Rollout:
 
     def _step(self, keys: Key, slots: Slots, action: Array) -> tuple[Slots, PyTree, Array]:
         """Steps every slot. Also says which went non-finite; their reward and info are zero."""
-        state, step = jax.vmap(self.env.step)(keys, slots.state, action)
+        state, step = jax.vmap(self.env.step)(keys, _unpacked(slots.state, len(keys)), action)
         features = self.features(step.observation)
         reward = jnp.asarray(step.reward, "float32")
         info = {name: jnp.asarray(figure, "float32") for name, figure in step.info.items()}
@@ -145,7 +146,7 @@ class Rollout:
         failed = ~jnp.isfinite(jnp.concatenate(numbers, axis=-1)).all(axis=-1)
         reward, info = _where(failed, jax.tree.map(jnp.zeros_like, (reward, info)), (reward, info))
         step = Timestep(features, reward, jnp.asarray(step.terminated, bool), info)
-        return Slots(_strongly_typed(state), features, slots.clock + 1), step, failed
+        return Slots(_packed(state), features, slots.clock + 1), step, failed
 
 
 def _where(mask: Bool[Array, "envs"], chosen: PyTree, otherwise: PyTree) -> PyTree:
@@ -155,6 +156,25 @@ def _where(mask: Bool[Array, "envs"], chosen: PyTree, otherwise: PyTree) -> PyTr
     )
 
 
-def _strongly_typed(state: PyTree) -> PyTree:
-    """Where `reset` and `step` disagree on weak types, JAX would trace and compile twice."""
-    return jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, state)
+class _Empty(struct.PyTreeNode):
+    """Stands for an array with no elements. JAX 0.11 can crash on splitting one over devices."""
+
+    row: jax.ShapeDtypeStruct = struct.field(pytree_node=False)
+
+
+def _packed(states: PyTree) -> PyTree:
+    """Also drops weak types: if `reset` and `step` disagree on those, JAX compiles twice."""
+
+    def pack(x: Array) -> PyTree:
+        if not x.size:
+            return _Empty(jax.ShapeDtypeStruct(x.shape[1:], x.dtype))
+        return x.astype(x.dtype) if jax.typeof(x).weak_type else x
+
+    return jax.tree.map(pack, states)
+
+
+def _unpacked(states: PyTree, count: int) -> PyTree:
+    def unpack(x: PyTree) -> Array:
+        return jnp.zeros((count, *x.row.shape), x.row.dtype) if isinstance(x, _Empty) else x
+
+    return jax.tree.map(unpack, states, is_leaf=lambda x: isinstance(x, _Empty))

@@ -326,7 +326,7 @@ def layout(state: RunState, mesh: Mesh) -> RunState:
     """How each array is split over `mesh`. Agents are copied whole unless they divide evenly."""
     even = state.population.parents.shape[-1] % mesh.shape[MEMBERS] == 0
     whole = jax.tree.map(lambda _: PartitionSpec(), state)
-    split = jax.tree.map(lambda x: PartitionSpec(MEMBERS) if x.size else PartitionSpec(), state)
+    split = jax.tree.map(lambda _: PartitionSpec(MEMBERS), state)
     population = whole.population.replace(members=(split if even else whole).population.members)
     return whole.replace(population=population, workers=split.workers)
 

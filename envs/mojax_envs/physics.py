@@ -38,7 +38,7 @@ class Reading(NamedTuple):
     position: Float[Array, "positions"]
     velocity: Float[Array, "velocities"]
     place: Float[Array, "2"]
-    contacts: Float[Array, "forces"] | None  # an empty array in a state can crash XLA in JAX 0.11
+    contacts: Float[Array, "forces"] | None
 
 
 @dataclasses.dataclass(frozen=True)
