@@ -42,11 +42,15 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
     most_iterations = max(
         _MOST_ITERATIONS, least_steps // iteration_steps, 2**14 // iteration_steps
     )
-    generation_steps = budget.steps // _clip(budget.steps / least_steps, 1, _GENERATIONS)
+    # A discrete policy changes in jumps. Looking often lets the archive catch those that lie in a
+    # concave part of the front, where linear weights only pass through.
+    discrete = isinstance(spec.action_space, Discrete)
+    generations = _GENERATIONS * (4 if discrete and not conditioned else 1)
+    generation_steps = budget.steps // _clip(budget.steps / least_steps, 1, generations)
     episodes = _SELECTION_SHARE * min(generation_steps, most_iterations * iteration_steps) / horizon
     if conditioned:
         # With discrete actions, a policy may be the best for only a sliver of the preferences.
-        finer = isinstance(spec.action_space, Discrete) and objectives == 2
+        finer = discrete and objectives == 2
         sweep = min(
             _SWEEPS.get(objectives + finer, 1000),
             max(32, max(steps, _LEAST_FINAL_STEPS) // (10 * horizon)),

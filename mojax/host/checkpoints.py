@@ -1,6 +1,8 @@
 """One run's checkpoints, in Orbax's format: arrays and JSON, never pickles."""
 
 import contextlib
+import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,7 +41,10 @@ def save(directory: Path, generation: int, checkpoint: Checkpoint) -> None:
         with _manager(directory) as manager:
             manager.save(generation, args=ocp.args.StandardSave(arrays), custom_metadata=facts)
     except (OSError, ValueError) as error:
-        reason = str(error).partition("[source locations")[0][:300]
+        code = re.search(
+            r"os_error_code='(\d+)'", str(error)
+        )  # TensorStore's message is a page long
+        reason = os.strerror(int(code[1])) if code else error
         raise TrainingError(f"cannot write a checkpoint in {directory}: {reason}") from None
 
 

@@ -1,6 +1,7 @@
 """Resuming, extending, refusing and sweeping. The contract suite resumes every method."""
 
 import json
+import resource
 import shutil
 import subprocess
 import sys
@@ -226,6 +227,20 @@ def test_a_sweep_is_one_program_of_runs_that_resume_together(whole, tmp_path):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(mojax.InputError, match=message):
         run(**options)
+
+
+def test_a_checkpoint_that_does_not_fit_leaves_the_last_one(copy):
+    state = {"large": jax.random.normal(jax.random.key(0), (10**6,))}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(mojax.TrainingError, match=r"checkpoint in \S+ File too large$"):
+            checkpoints.save(
+                copy, 4, checkpoints.Checkpoint(state, {"generation": np.arange(4)}, {})
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert run(out=copy, resume=True).generation == 3
 
 
 def test_a_failed_write_leaves_the_last_checkpoint_usable(whole, tmp_path, monkeypatch):
