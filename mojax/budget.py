@@ -8,7 +8,7 @@ from typing import Any
 from mojax import settings
 from mojax.population import Budget
 from mojax.training import Trainer
-from mojax.types import Discrete
+from mojax.types import Discrete, Spec
 
 _GENERATIONS = 48  # enough rounds of feedback for the operators
 _LEAST_HORIZONS = 8  # in a generation for each selection episode, so that those stay a small part
@@ -26,41 +26,25 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
     def suggest(**values: Any) -> Trainer:
         return settings.override(trainer, {k: v for k, v in values.items() if k not in keep})
 
-    spec, members = trainer.env.spec, trainer.members
-    horizon, objectives = spec.horizon, len(spec.objectives)
+    spec, members, horizon = trainer.env.spec, trainer.members, trainer.env.spec.horizon
     trainer = suggest(schedule_steps=trainer.steps)
     steps = min(trainer.steps, trainer.schedule_steps)
     budget = Budget(spec, members, max(1, steps // members), trainer.return_discount)
     for _ in range(3):  # a suggestion may build on two others
         trainer = suggest(**trainer.learner.fitted(budget))
 
-    conditioned, iteration_steps = (
-        trainer.learner.region.conditioned,
-        trainer.learner.iteration_steps,
-    )
+    conditioned = trainer.learner.region.conditioned
+    iteration_steps = trainer.learner.iteration_steps
     least_steps = _LEAST_HORIZONS * horizon * (2 if conditioned else 1)
-    most_iterations = max(
-        _MOST_ITERATIONS, least_steps // iteration_steps, 2**14 // iteration_steps
-    )
+    most_iterations = max(_MOST_ITERATIONS, max(least_steps, 2**14) // iteration_steps)
     # A discrete policy changes in jumps. Looking often lets the archive catch those that lie in a
     # concave part of the front, where linear weights only pass through.
-    discrete = isinstance(spec.action_space, Discrete)
-    generations = _GENERATIONS * (4 if discrete and not conditioned else 1)
-    generation_steps = budget.steps // _clip(budget.steps / least_steps, 1, generations)
+    often = isinstance(spec.action_space, Discrete) and not conditioned
+    generations = _clip(budget.steps / least_steps, 1, _GENERATIONS * (4 if often else 1))
+    generation_steps = budget.steps // generations
     episodes = _SELECTION_SHARE * min(generation_steps, most_iterations * iteration_steps) / horizon
     if conditioned:
-        # With discrete actions, a policy may be the best for only a sliver of the preferences.
-        finer = discrete and objectives == 2
-        sweep = min(
-            _SWEEPS.get(objectives + finer, 1000),
-            max(32, max(steps, _LEAST_FINAL_STEPS) // (10 * horizon)),
-        )
-        most_probes = _MOST_PROBES * (6 if spec.many else 1)
-        trainer = suggest(
-            radius=_covering_radius(members, objectives),
-            final_preferences=max(math.ceil(sweep / members), objectives),
-            selection_preferences=_clip(episodes, 2, max(2, most_probes // members)),
-        )
+        trainer = suggest(**_region_settings(spec, members, steps, episodes))
     region = trainer.learner.region
     trainer = suggest(selection_episodes=_clip(episodes / region.selection_preferences, 1, 64))
 
@@ -73,6 +57,21 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
         monitor_episodes=max(1, trainer.selection_episodes // 2),
         final_episodes=_clip(final_steps / (candidates * horizon), 8, 256),
     )
+
+
+def _region_settings(spec: Spec, members: int, steps: int, episodes: float) -> dict[str, float]:
+    """How conditioned members cover the simplex, given each one's episodes for a selection."""
+    objectives = len(spec.objectives)
+    # With discrete actions, a policy may be the best for only a sliver of the preferences.
+    finer = isinstance(spec.action_space, Discrete) and objectives == 2
+    affordable = max(32, max(steps, _LEAST_FINAL_STEPS) // (10 * spec.horizon))
+    sweep = min(_SWEEPS.get(objectives + finer, 1000), affordable)
+    most_probes = _MOST_PROBES * (6 if spec.many else 1)
+    return {
+        "radius": _covering_radius(members, objectives),
+        "final_preferences": max(math.ceil(sweep / members), objectives),
+        "selection_preferences": _clip(episodes, 2, max(2, most_probes // members)),
+    }
 
 
 def _covering_radius(members: int, objectives: int) -> float:

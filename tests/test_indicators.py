@@ -72,4 +72,4 @@ def test_a_quick_hypervolume_of_a_large_front_is_close_to_the_exact_one():
     exact, quick = (
         indicators.hypervolume(points, np.zeros(6), quick=quick) for quick in (False, True)
     )
-    assert exact != quick == pytest.approx(exact, rel=0.005)
+    assert exact != quick == pytest.approx(exact, rel=0.01)

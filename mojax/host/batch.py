@@ -48,9 +48,8 @@ class Batch:
     def writing(self, **facts: Any) -> Iterator[None]:
         """Opens the run directories that have work left, and marks them failed on an error."""
         try:
-            if processes.is_writer() and (
-                self.goes_on() or not all(map(storage.is_finished, self._paths))
-            ):
+            done = not self.goes_on() and all(map(storage.is_finished, self._paths))
+            if processes.is_writer() and not done:
                 for job, path, history in zip(
                     self._jobs, self._paths, self._histories, strict=False
                 ):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +31,13 @@ def generations(directory: Path) -> set[int]:
     return {int(path.name) for path in directory.glob(f"{FOLDER}/*") if path.name.isdecimal()}
 
 
+def drop_after(directory: Path, generation: int) -> None:
+    """Removes checkpoints that a run has gone back before. Orbax would not write below them."""
+    for later in [number for number in generations(directory) if number > generation]:
+        path = directory / FOLDER / str(later)
+        shutil.rmtree(path.rename(path.with_name(f"{later}-dropped.orbax-checkpoint-tmp")))
+
+
 def save(directory: Path, generation: int, checkpoint: Checkpoint) -> None:
     """Writes a checkpoint, and only then removes an older one."""
     import orbax.checkpoint as ocp
@@ -49,7 +57,7 @@ def save(directory: Path, generation: int, checkpoint: Checkpoint) -> None:
 
 
 def restore(directory: Path, generation: int, shapes: RunState) -> Checkpoint:
-    """Reads a checkpoint into the shardings of `shapes`, and drops any later one."""
+    """Reads a checkpoint into the shardings of `shapes`."""
     import orbax.checkpoint as ocp
 
     path, fresh = directory / FOLDER / str(generation), _layout(shapes)
@@ -64,8 +72,6 @@ def restore(directory: Path, generation: int, shapes: RunState) -> Checkpoint:
             arrays = manager.restore(
                 generation, args=ocp.args.StandardRestore(target, strict=False)
             )
-            for later in generations(directory) - set(range(generation + 1)):
-                manager.delete(later)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -73,10 +79,7 @@ def restore(directory: Path, generation: int, shapes: RunState) -> Checkpoint:
             f"{path} is damaged ({type(error).__name__}); remove it to resume from an earlier one"
         ) from error
     leaves, structure = jax.tree.flatten(shapes)
-    leaves = [
-        arrays["state"][str(n)] if x.size else np.zeros(x.shape, x.dtype)
-        for n, x in enumerate(leaves)
-    ]
+    leaves = [_leaf(arrays["state"].get(str(n)), like) for n, like in enumerate(leaves)]
     return Checkpoint(jax.tree.unflatten(structure, leaves), arrays["history"], facts["seconds"])
 
 
@@ -93,8 +96,29 @@ def _manager(directory: Path) -> Iterator[Any]:
 
 
 def _stored(state: RunState) -> dict[str, Any]:
-    """The arrays by number, as a task's own names may hold anything. Orbax refuses empty ones."""
-    return {str(n): leaf for n, leaf in enumerate(jax.tree.leaves(state)) if leaf.size}
+    """The arrays by number, as a task's own names may hold anything.
+
+    Orbax refuses empty arrays, and cannot change the length of an array of random keys.
+    """
+
+    def plain(x: Any) -> Any:
+        if not _is_key(x):
+            return x
+        if isinstance(x, jax.Array):
+            return jax.random.key_data(x)
+        return jax.eval_shape(jax.random.key_data, x).update(sharding=x.sharding)
+
+    return {str(n): plain(leaf) for n, leaf in enumerate(jax.tree.leaves(state)) if leaf.size}
+
+
+def _leaf(stored: Any, like: jax.ShapeDtypeStruct) -> Any:
+    if not like.size:
+        return np.zeros(like.shape, like.dtype)
+    return jax.random.wrap_key_data(stored, dtype=like.dtype) if _is_key(like) else stored
+
+
+def _is_key(x: Any) -> bool:
+    return jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
 
 
 def _layout(state: RunState) -> dict[str, str]:

@@ -138,8 +138,9 @@ class RunWriter:
         self.update(devices=[f"{device.device_kind}:{device.id}" for device in devices])
 
     def catch_up(self, history: Metrics) -> None:
-        """Makes `metrics.jsonl` hold a line for each generation of `history`, and no more."""
+        """Gives `metrics.jsonl` a line for each generation of `history`, and drops all later."""
         rows = [dict(zip(history, row, strict=True)) for row in zip(*history.values(), strict=True)]
+        checkpoints.drop_after(self._path, len(rows))
         with (self._path / "metrics.jsonl").open("a+b") as file:
             file.seek(0)
             whole = [len(line) for line in itertools.islice(file, len(rows)) if line[-1:] == b"\n"]

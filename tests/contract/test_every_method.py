@@ -54,11 +54,12 @@ def trained(method, preset="default"):
     return run(make(method, preset))
 
 
-def curves(trainer):
-    """Each generation's metrics, whether or not a front comes of them."""
+def curves(trainer, seed=0):
+    """Each generation's metrics, and then the front if there is one."""
     lines = []
     with contextlib.suppress(mojax.TrainingError):
-        run(trainer, callback=lambda line: lines.append(line | {"seconds": None}))
+        result = run(trainer, seed, callback=lambda line: lines.append(line | {"seconds": None}))
+        lines.append(result.returns.tolist())
     return lines
 
 
@@ -93,9 +94,9 @@ def test_a_new_seed_or_learning_rate_does_not_retrace(method, preset):
     first, traces = trained(method, preset), len(TRACES)
     trainer = make(method, preset, learning_rate=0.0123)
     TRACES[traces:] = []  # `make` checks the environment by tracing it
-    second = run(trainer, 1)
+    second = curves(trainer, 1)
     assert len(TRACES) == traces
-    assert not np.allclose(first.returns, second.returns)
+    assert not np.allclose(first.metrics["returns"][0], np.array(second[0]["returns"], float))
 
 
 @presets

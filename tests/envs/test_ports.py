@@ -105,7 +105,10 @@ def test_the_mountain_car_matches_step_for_step(skill):
 def assert_alike(ours, theirs):
     """Two samples of rows have columns with the same distributions."""
     for mine, original in zip(np.transpose(ours), np.transpose(theirs), strict=True):
-        assert stats.ks_2samp(mine.round(4), original.round(4), method="asymp").pvalue > 1e-3
+        # Rounding in float32 must not tell apart values that many rows share.
+        below = stats.ks_2samp(mine + 1e-3, original, "greater", method="asymp")
+        above = stats.ks_2samp(mine - 1e-3, original, "less", method="asymp")
+        assert min(below.pvalue, above.pvalue) > 1e-3
 
 
 @pytest.mark.parametrize(

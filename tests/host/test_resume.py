@@ -206,6 +206,7 @@ def test_a_sweep_is_one_program_of_runs_that_resume_together(whole, tmp_path):
     first, second = (tmp_path / f"learning_rate=0.004/seed-{seed}" for seed in (0, 1))
     assert_close(mojax.load(first).front, mojax.load(whole).front, 1e-3)
     assert lines(first)[0]["returns"] != lines(second)[0]["returns"]
+    assert checkpoints.generations(first) == checkpoints.generations(second) == {1, 3}
     assert [len(lines(path)) for path in (first, second)] == [3, 3]
     assert (status(second), status(tmp_path / "learning_rate=1e+30/seed-0")) == (
         "finished",
