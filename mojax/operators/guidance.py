@@ -15,7 +15,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
-from scipy.stats import norm, qmc
 
 from mojax import pareto, preferences
 from mojax.normalize import reciprocal
@@ -134,6 +133,8 @@ def select(
     In polar form, hypervolume is a constant times the mean over directions of the front's radius to
     the power of the number of objectives. A candidate is picked twice only once all have been.
     """
+    from scipy.stats import norm, qmc  # slow to import, and no other method needs it
+
     objectives, usable = candidates.shape[-1], jnp.isfinite(candidates).all(axis=-1)
     draws = qmc.Sobol(objectives, seed=0).random(_DIRECTIONS)
     directions = norm.ppf((1 + draws) / 2)
