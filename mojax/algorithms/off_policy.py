@@ -71,7 +71,7 @@ class OffPolicy(Iteration):
         share = min(max(updates / steps, 1 / 64), 1 / 4)
         foresight = 500 if spec.long else min(max(2 * spec.horizon, 20), 100)
         # Long returns go stale as the policy changes, so they are not kept for long.
-        replay_size = 100_000 if spec.long else 1_000_000
+        replay_size = 100_000 if spec.long else 200_000 if budget.members > 1 else 1_000_000
         small = self.actor(spec).feature_count < 16 and not spec.many
         return {
             "hidden_sizes": (64, 64) if small else (128, 128),
