@@ -49,9 +49,8 @@ def save(directory: Path, generation: int, checkpoint: Checkpoint) -> None:
         with _manager(directory) as manager:
             manager.save(generation, args=ocp.args.StandardSave(arrays), custom_metadata=facts)
     except (OSError, ValueError) as error:
-        code = re.search(
-            r"os_error_code='(\d+)'", str(error)
-        )  # TensorStore's message is a page long
+        # TensorStore's own message is a page long.
+        code = re.search(r"os_error_code='(\d+)'", str(error))
         reason = os.strerror(int(code[1])) if code else error
         raise TrainingError(f"cannot write a checkpoint in {directory}: {reason}") from None
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -183,9 +184,8 @@ class RunWriter:
     def _replacing(self) -> Iterator[Path]:
         """Yields a folder to write in. Its files move into the run once all are on the disk."""
         drafts = self._path / _DRAFTS
-        drafts.mkdir(exist_ok=True)
-        for stale in drafts.iterdir():
-            stale.unlink()
+        shutil.rmtree(drafts, ignore_errors=True)  # a killed process may have left some
+        drafts.mkdir()
         yield drafts
         files = sorted(drafts.iterdir())
         for draft in files:
