@@ -84,7 +84,9 @@ def _require_same_task(summary: Mapping[str, Any], trainer: Trainer, path: Path)
     if trainer.env.spec.name in TASKS or not summary:
         return
     now = records.identity(trainer, 0)
-    alike = all(summary.get(key) == now[key] for key in ("versions", "platform"))
+    then = summary.get("versions", {})
+    alike = all(then.get(name) == now["versions"][name] for name in ("jax", "mojax"))
+    alike &= summary.get("platform") == now["platform"]
     key = "task_program_hash" if alike else "task_source_hash"
     if summary.get(key) != now[key]:
         raise InputError(
