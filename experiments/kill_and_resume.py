@@ -61,7 +61,7 @@ def main() -> None:
         if kill % 5:
             while process.poll() is None and not saving(killed) - stale:
                 time.sleep(0.002)
-        time.sleep(chance.uniform(0, 2 if kill % 5 else 6))
+        time.sleep(chance.uniform(0, 0.7 if kill % 5 else 4))
         process.kill()
         wait(process, -9)
         during_saves += bool(saving(killed) - stale)
