@@ -4,10 +4,15 @@ from . import preferences as preferences
 from .algorithms.tabular import soft_policy_iteration as soft_policy_iteration
 from .catalogue import METHODS as METHODS
 from .checks import check_env as check_env
+from .errors import InputError as InputError
+from .errors import TrainingError as TrainingError
 from .evaluation import evaluate as evaluate
+from .host.animation import render as render
+from .host.exporting import export as export
 from .host.runner import run as run
 from .host.storage import load as load
 from .host.storage import save as save
+from .host.timing import bench as bench
 from .methods import make as make
 from .networks import MLP as MLP
 from .networks import Actor as Actor
@@ -29,8 +34,6 @@ from .training import train as train
 from .types import Box as Box
 from .types import Discrete as Discrete
 from .types import Environment as Environment
-from .types import InputError as InputError
 from .types import Spec as Spec
 from .types import Task as Task
 from .types import Timestep as Timestep
-from .types import TrainingError as TrainingError

@@ -85,7 +85,6 @@ _GRID = _NO_PENSIEVE | {"members": 19}
 
 METHODS = {
     "pensieve-population": Method(
-        "conditioned members that share their critics, with assimilation",
         {
             "default": Recipe(
                 _PENSIEVE,
@@ -96,35 +95,30 @@ METHODS = {
         },
     ),
     "assimilation": Method(
-        "MO-V-MPO members; dominated ones take a non-dominated neighbour's agent",
         {
             "default": Recipe(_VMPO, (Assimilation(sections=16), *_STEERED)),
             "paper": Recipe(_LITERAL_VMPO, (Assimilation(sections=4),), _KIM),
         },
     ),
     "mo-vmpo": Method(
-        "MO-V-MPO members, one for each preference, with no transfers",
         {
             "default": Recipe(_VMPO, (_ON_REQUEST, *_STEERED)),
             "paper": Recipe(_LITERAL_VMPO, (Assimilation(assimilate=False),), _KIM),
         },
     ),
     "q-pensieve": Method(
-        "one conditioned soft actor-critic that consults snapshots of its critics",
         {
             "default": Recipe(_PENSIEVE, size=lone_size),
             "paper": Recipe(_PENSIEVE, (), _HUNG, lone_size),
         },
     ),
     "mo-sac": Method(
-        "one conditioned soft actor-critic",
         {
             "default": Recipe(_PENSIEVE, (), _NO_PENSIEVE, lone_size),
             "paper": Recipe(_PENSIEVE, (), _HUNG | _NO_PENSIEVE, lone_size),
         },
     ),
     "sac-grid": Method(
-        "19 separate soft actor-critics, each on fixed weights",
         {
             "default": Recipe(_FIXED_SAC, (Inset(), _ON_REQUEST, RewardUnits()), _GRID, lone_size),
             "paper": Recipe(
@@ -133,27 +127,22 @@ METHODS = {
         },
     ),
     "mo-ppo": Method(
-        "PPO members, each on fixed linear weights",
         {"default": Recipe(_PPO, (_ON_REQUEST, FrontUnits()))},
     ),
     "conditioned-ppo": Method(
-        "one PPO agent for all preferences",
         {"default": Recipe(_PPO.replace(region=Region()), (FrontUnits(),), size=conditioned_size)},
     ),
     "pgmorl": Method(
-        "PPO members; a model predicts which agent and weights to train next",
         {"default": Recipe(_PPO, (_ON_REQUEST, FrontUnits(), Guidance()))},
         "two or more objectives",
         lambda spec: len(spec.objectives) > 1,
     ),
     "pfa": Method(
-        "PPO members whose weights slide along the front",
         {"default": Recipe(_PPO, (_ON_REQUEST, Sliding(), FrontUnits()))},
         "two objectives",
         lambda spec: len(spec.objectives) == 2,
     ),
     "cn-der": Method(
-        "one conditioned Q-network with diverse and prioritised replay",
         {
             "default": Recipe(
                 OffPolicy(greedy.ConditionedNetwork(), store=Diverse()), size=lone_size
@@ -161,13 +150,11 @@ METHODS = {
         },
     ),
     "envelope": Method(
-        "one conditioned Q-network whose target is the best over preferences",
         {"default": Recipe(OffPolicy(greedy.Envelope()), size=lone_size)},
         "discrete actions",
         lambda spec: isinstance(spec.action_space, Discrete),
     ),
     "mo-mpo": Method(
-        "off-policy members with a KL budget for each objective",
         {
             "default": Recipe(
                 OffPolicy(Distributional(), region=Point()),
@@ -177,11 +164,9 @@ METHODS = {
         },
     ),
     "capql": Method(
-        "one conditioned actor-critic with a fixed entropy bonus in every objective",
         {"default": Recipe(OffPolicy(Concave()), size=lone_size)},
     ),
     "gpi-ls": Method(
-        "one conditioned Q-network that trains on the front's corner weights",
         {
             "default": Recipe(
                 OffPolicy(greedy.Improvement()), (RewardUnits(), LinearSupport()), size=lone_size

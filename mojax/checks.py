@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mojax.types import Box, Discrete, InputError, Key, PyTree, Spec, Task, Timestep, shape_of
+from mojax.errors import InputError
+from mojax.types import Box, Discrete, Key, PyTree, Spec, Task, Timestep, shape_of
 
 _TRIALS = 4  # training contains a rare failure, so only one that comes every time is refused
 

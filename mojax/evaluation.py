@@ -13,11 +13,12 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mojax import pareto
 from mojax.archive import Archive
+from mojax.errors import InputError
 from mojax.networks import Actor
 from mojax.policy import Front, Policy
 from mojax.rollout import Episodes, Rollout
-from mojax.sharding import map_members, population_mesh
-from mojax.types import Environment, InputError, Key, PyTree, Task
+from mojax.sharding import map_members, population_mesh, replicated
+from mojax.types import Environment, Key, PyTree, Task
 
 
 class Scores(struct.PyTreeNode):
@@ -51,12 +52,13 @@ class Evaluations(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True)
 class Evaluator:
-    """Plays stacks of policies on the devices of `mesh`."""
+    """Plays stacks of policies on the devices of `mesh`, as `Rollout.evaluate` does."""
 
     env: Environment
     actor: Actor
     discount: float
     mesh: Mesh
+    negligible: float = 0.0
 
     def score(self, key: Key, rows: Archive | Policy, batches: Sequence[int]) -> list[Scores]:
         """Scores the valid rows on separate batches of episodes, of the given sizes.
@@ -70,11 +72,12 @@ class Evaluator:
             (source, preference, wanted), (stack, key, slots) = row, common
             policy = jax.tree.map(lambda x: x[source], stack)
             act = functools.partial(self.actor.act, policy, weights=preference)
-            return rollout.evaluate(key, slots, act, self.discount, wanted)
+            return rollout.evaluate(key, slots, act, self.discount, wanted, self.negligible)
 
         own = rows.source, rows.preference, used
         common = rows.stack, play_key, rollout.start(start_key, sum(batches))
         episodes = map_members(play, own, common, self.mesh, sum(batches))
+        episodes = replicated(episodes, self.mesh)
         edges = np.cumsum([0, *batches])
         return [_summarize(episodes, slice(*edges[i : i + 2]), used) for i in range(len(batches))]
 
@@ -101,10 +104,7 @@ def evaluate(
     The rows are those of `policy.valid`. The discount is by default the task's own.
     """
     spec = env.spec
-    if (spec.objectives, spec.action_space) != (policy.objectives, policy.actor.action_space):
-        raise InputError(
-            f"the policy was trained with other objectives or actions than {spec.name}'s"
-        )
+    policy.require_fit(spec)
     if episodes < 1:
         raise InputError(f"episodes must be at least 1, got {episodes}")
     discount = spec.return_discount if return_discount is None else return_discount

@@ -8,9 +8,11 @@ import moocore
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mojax import pareto
+from mojax.errors import InputError
 from mojax.preferences import spread
-from mojax.types import InputError
 
+_MOST_THINNED = 10_000  # every pair of points is compared
 _EXACT_OBJECTIVES = 6  # the exact hypervolume's cost grows exponentially with the objectives
 
 
@@ -84,6 +86,22 @@ def inverted_generational_distance(returns: ArrayLike, exact_front: ArrayLike) -
     """
     front = _front("returns", returns)
     return float(moocore.igd(front, ref=_points("exact_front", exact_front, like=front)))
+
+
+def at_most(returns: ArrayLike, points: int) -> np.ndarray:
+    """The non-dominated points, thinned to at most `points` as a run's archive is.
+
+    >>> at_most([[0, 4], [1, 3], [1, 1], [4, 0]], points=2).tolist()
+    [[0.0, 4.0], [4.0, 0.0]]
+    """
+    front = _points("returns", returns)
+    if not len(front) or len(front := _front("returns", front)) <= points:
+        return front
+    if len(front) > _MOST_THINNED:
+        raise InputError(f"a front may have {_MOST_THINNED:,} points, got {len(front):,}")
+    # The choice is made in float32, which has digits enough once the offsets are gone.
+    rows, real = pareto.thin(front - front.min(axis=0), np.ones(len(front), bool), points)
+    return front[np.sort(np.asarray(rows)[np.asarray(real)])]
 
 
 def _utilities(name: str, returns: ArrayLike, preferences: ArrayLike | None) -> np.ndarray:

@@ -4,13 +4,16 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+
 from mojax import budget, settings
 from mojax.catalogue import METHODS
 from mojax.checks import check_shapes, check_start
+from mojax.errors import InputError, require_known
 from mojax.networks import Network
 from mojax.recipes import Recipe
 from mojax.training import Trainer
-from mojax.types import Environment, InputError, Task, require_known
+from mojax.types import Environment, Task
 
 
 def make(
@@ -44,10 +47,11 @@ def make(
         learner = dataclasses.replace(learner, network=network)  # type: ignore[call-arg]
     spec, name = env.spec, method if isinstance(method, str) else "custom"
     trainer = Trainer(Task(spec, env.reset, env.step), learner, recipe.operators, name, preset)
+    hardware = chosen.get("hardware", "cpu" if jax.default_backend() == "cpu" else "accelerator")
     given = {
         "return_discount": spec.return_discount,
         "reference_point": spec.reference_point or (),
-        **recipe.size(spec),
+        **recipe.defaults(spec, hardware),
         **recipe.settings,
         **chosen,
     }

@@ -1,5 +1,6 @@
 """The actor: a network of the user's choice under a linear head."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Mapping
@@ -12,11 +13,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mojax.distributions import Categorical, Gaussian, Squashed
+from mojax.errors import InputError
 from mojax.normalize import Moments
-from mojax.types import Box, Discrete, InputError, Key, ObservationShape, PyTree, Shape
+from mojax.types import Box, Discrete, Key, ObservationShape, PyTree, Shape
 
 Activation = Literal["tanh", "relu", "silu", "elu"]
 Head = Literal["plain", "squashed", "values"]
+Precision = Literal["float32", "tensorfloat32", "bfloat16"]
 Network = nn.Module
 Features = Float[Array, "*batch features"]
 
@@ -147,13 +150,19 @@ class Actor:
         space = self.action_space
         return sample if isinstance(space, Box) else nn.one_hot(sample, space.size, dtype="float32")
 
+    @jax.default_matmul_precision("float32")
     def act(self, policy: PyTree, features: Features, weights: Any = None) -> Array:
-        """The deterministic action."""
+        """The deterministic action, in full precision so that it is the same on any device."""
         inputs = self.inputs(policy, features, weights)
         if self.head == "values":
             utilities = self.values(policy["parameters"], inputs) * weights[..., None, :]
             return self.action(utilities.sum(axis=-1).argmax(axis=-1))
         return self.action(self.distribution(policy["parameters"], inputs).mode())
+
+
+def matmuls(precision: Precision) -> contextlib.AbstractContextManager:
+    """Rounds the factors of every matmul that is traced within. Sums stay in float32."""
+    return jax.default_matmul_precision("BF16_BF16_F32" if precision == "bfloat16" else precision)
 
 
 def init_head(key: Key, network: Network, inputs: int, outputs: int) -> PyTree:

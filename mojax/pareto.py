@@ -1,5 +1,7 @@
 """Pareto dominance on fixed-size arrays. Every objective is maximised."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -35,6 +37,7 @@ def extent(points: Points, among: Mask) -> tuple[Float[Array, "objectives"], ...
     return low, high - low
 
 
+@functools.partial(jax.jit, static_argnames="size")
 def thin(points: Points, among: Mask, size: int) -> tuple[Int[Array, "size"], Bool[Array, "size"]]:
     """Picks at most `size` points that stand for the front of `among`, in any units.
 

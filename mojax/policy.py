@@ -1,17 +1,19 @@
 """A trained Pareto front that can act."""
 
 import operator
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.export import is_symbolic_dim
 from jaxtyping import Array, Bool, Float, Int
 
+from mojax.errors import InputError, require_known
 from mojax.networks import Actor
-from mojax.types import InputError, PyTree, require_known
+from mojax.types import PyTree, Spec
 
 _CHUNK = 256  # rows that gather their own copy of a policy at a time
 
@@ -67,27 +69,27 @@ class Policy(struct.PyTreeNode):
             preference: Non-negative weights on the task's own units, one for each objective. It
                 may have leading axes too, which broadcast against the observations'.
         """
-        preference = _arrays(preference)
-        if preference.shape[-1:] != (len(self.objectives),):
-            raise InputError(
-                f"a preference needs a weight for each of {self.objectives}, "
-                f"got the shape {preference.shape}"
-            )
-        if not isinstance(preference, jax.core.Tracer):
-            weights = np.asarray(preference)
-            if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any(-1).all()):
-                raise InputError(
-                    f"weights must be finite, non-negative and not all zero, got {weights}"
-                )
-        return _act(self, _arrays(observation), preference)
+        return _act(self, _arrays(observation), self._checked(preference))
+
+    def index(self, preference: Any) -> Int[Array, "*batch"]:
+        """Returns the row of the front that answers `preference` in `act`."""
+        return _index(self, self._checked(preference))
+
+    def take(self, points: Sequence[int]) -> Self:
+        """Returns the policy of only these rows of the front, in the order given."""
+        rows = np.array([self._row(point) for point in points], "int32")
+        agents, source = np.unique(np.asarray(self.source)[rows], return_inverse=True)
+        return self.replace(
+            stack=jax.tree.map(lambda x: np.asarray(x)[agents], self.stack),
+            source=source.astype("int32"),
+            rows=Front(*(column[rows] for column in self.front)),
+            valid=np.ones(len(rows), bool),
+        )
 
     def point(self, index: int | Array) -> Callable[[Any], Array]:
         """Returns the policy behind row `index` of the front, as a function of observations."""
-        if not any(isinstance(x, jax.core.Tracer) for x in (index, self.valid)):
-            points = len(self.front.returns)
-            if not -points <= operator.index(index) < points:
-                raise IndexError(f"point {index} is not on this front of {points} points")
-        row = jnp.asarray(index % self.valid.sum())
+        traced = any(isinstance(x, jax.core.Tracer) for x in (index, self.valid))
+        row = jnp.asarray(index % self.valid.sum() if traced else self._row(index), "int32")
         return lambda observation: _act_at(self, row, _arrays(observation))
 
     def select(self, maximize: str, at_least: Mapping[str, float] | None = None) -> int:
@@ -104,6 +106,42 @@ class Policy(struct.PyTreeNode):
             raise InputError(f"no point has at least {dict(floors)}; the best reach {best}")
         return int(np.where(allowed, columns[maximize], -np.inf).argmax())
 
+    def require_fit(self, spec: Spec) -> None:
+        """Refuses a task that is of another shape than the one that it was trained on."""
+        ours = self.objectives, self.actor.action_space, self.actor.observation_shape
+        if (spec.objectives, spec.action_space, spec.observation_shape) != ours:
+            raise InputError(
+                f"the policy was trained with other objectives or actions than {spec.name}'s, "
+                "or on other observations"
+            )
+
+    def _row(self, index: Any) -> int:
+        points = len(self.front.returns)
+        if not -points <= operator.index(index) < points:
+            raise IndexError(f"point {index} is not on this front of {points} points")
+        return operator.index(index) % points
+
+    def _checked(self, preference: Any) -> Any:
+        preference = _arrays(preference)
+        if preference.shape[-1:] != (len(self.objectives),):
+            raise InputError(
+                f"a preference needs a weight for each of {self.objectives}, "
+                f"got the shape {preference.shape}"
+            )
+        if not isinstance(preference, jax.core.Tracer) and preference.size:
+            weights = np.asarray(preference)
+            if not (0 <= weights.min() <= weights.max() < np.inf and weights.any(-1).all()):
+                raise InputError(
+                    f"weights must be finite, non-negative and not all zero, got {weights}"
+                )
+        return preference
+
+
+@jax.jit
+def _index(self: Policy, preference: Array) -> Array:
+    utilities = (self.rows.returns * preference[..., None, :]).sum(axis=-1)
+    return jnp.where(self.valid, utilities, -jnp.inf).argmax(axis=-1)
+
 
 @jax.jit
 def _act_at(self: Policy, row: Array, observation: PyTree) -> Array:
@@ -117,25 +155,25 @@ def _act_on(self: Policy, row: Array, features: Array) -> Array:
 
 @jax.jit
 def _act(self: Policy, observation: PyTree, preference: Array) -> Array:
-    def act_on(features: Array, preference: Array) -> Array:
-        utilities = (self.rows.returns * preference).sum(axis=-1)
-        return _act_on(self, jnp.where(self.valid, utilities, -jnp.inf).argmax(), features)
-
-    features = self.actor.features(observation)
-    if preference.ndim == 1:
-        return act_on(features, preference)
+    features, rows = self.actor.features(observation), _index(self, preference)
+    if rows.ndim == 0:
+        return _act_on(self, rows, features)
     try:
-        batch = jnp.broadcast_shapes(features.shape[:-1], preference.shape[:-1])
+        batch = jnp.broadcast_shapes(features.shape[:-1], rows.shape)
     except ValueError:
         raise InputError(
             f"a batch of {features.shape[:-1]} observations does not match one of "
-            f"{preference.shape[:-1]} preferences"
+            f"{rows.shape} preferences"
         ) from None
-    pairs = [
-        jnp.broadcast_to(x, (*batch, x.shape[-1])).reshape(-1, x.shape[-1])
-        for x in (features, preference)
-    ]
-    actions = jax.lax.map(lambda pair: act_on(*pair), pairs, batch_size=_CHUNK)
+    width = features.shape[-1]
+    features = jnp.broadcast_to(features, (*batch, width)).reshape(-1, width)
+    rows = jnp.broadcast_to(rows, batch).ravel()
+    first, chunk = rows.max(initial=0), None if is_symbolic_dim(rows.size) else _CHUNK
+    actions = jax.lax.cond(
+        (rows == first).all(),
+        lambda: _act_on(self, first, features),
+        lambda: jax.lax.map(lambda pair: _act_on(self, *pair), (rows, features), batch_size=chunk),
+    )
     return actions.reshape(batch + actions.shape[1:])
 
 
@@ -143,4 +181,7 @@ def _arrays(value: Any) -> Any:
     """Lets lists and numbers stand for arrays, which `jax.jit` would take for pytrees."""
     if isinstance(value, Mapping):
         return {name: _arrays(part) for name, part in value.items()}
-    return value if isinstance(value, np.ndarray | jax.Array) else jnp.asarray(value)
+    if isinstance(value, np.ndarray | jax.Array):
+        return value
+    traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
+    return jnp.asarray(value) if traced else np.asarray(value, "float32")

@@ -96,12 +96,16 @@ class Context(struct.PyTreeNode):
 
 
 class Budget(NamedTuple):
-    """What a learner's settings are fitted to: the task, and each member's share of the steps."""
+    """What a learner's settings are fitted to: the task, and each member's share of the steps.
+
+    `widening` is the learner's own on an accelerator, and 1 on a CPU.
+    """
 
     spec: Spec
     members: int
     steps: int
     return_discount: float
+    widening: int = 1
 
 
 class Learner(struct.PyTreeNode):
@@ -119,6 +123,11 @@ class Learner(struct.PyTreeNode):
     def iteration_steps(self) -> int:
         """How many environment steps one call of `step` takes."""
         raise NotImplementedError
+
+    @property
+    def iteration_updates(self) -> int:
+        """How many gradient steps one call of `step` takes, for `mojax bench`."""
+        return 1
 
     def actor(self, spec: Spec) -> Actor:
         """Describes the policies that it trains."""
@@ -142,6 +151,16 @@ class Learner(struct.PyTreeNode):
     def width(self) -> int:
         """How many rows a member works on at once. A CPU takes narrow members several at a time."""
         return 32
+
+    @property
+    def parallel_steps(self) -> int:
+        """How many of its `iteration_steps` it takes at once."""
+        return 1
+
+    @property
+    def widening(self) -> int:
+        """How many times larger its default batches are on an accelerator, and so its steps."""
+        return 1
 
     def fitted(self, budget: Budget) -> Mapping[str, Any]:
         """Suggests values of its own settings. It is asked again once those are applied."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from mojax import settings
 from mojax.population import Learner, Operator
-from mojax.training import Trainer
+from mojax.training import Hardware, Trainer
 from mojax.types import Spec
 
 Size = Callable[[Spec], Mapping[str, int]]
@@ -16,7 +16,7 @@ def population_size(spec: Spec) -> dict[str, int]:
     """For on-policy members with one preference each."""
     members = {1: 4, 2: 16}.get(len(spec.objectives), 36) // (2 if spec.long else 1)
     steps, chosen = (
-        min(max(100_000 * spec.horizon, 20_000_000), 60_000_000),
+        min(max(100_000 * spec.reach, 20_000_000), 60_000_000),
         spec.members or members,
     )
     return {"steps": steps * chosen // members, "members": chosen}
@@ -24,17 +24,17 @@ def population_size(spec: Spec) -> dict[str, int]:
 
 def conditioned_size(spec: Spec) -> dict[str, int]:
     """For one on-policy agent."""
-    return {"steps": min(max(40_000 * spec.horizon, 8_000_000), 30_000_000), "members": 1}
+    return {"steps": min(max(40_000 * spec.reach, 8_000_000), 30_000_000), "members": 1}
 
 
 def lone_size(spec: Spec) -> dict[str, int]:
     """For one off-policy agent."""
-    return {"steps": min(max(3000 * spec.horizon, 750_000), 3_000_000), "members": 1}
+    return {"steps": min(max(3000 * spec.reach, 750_000), 3_000_000), "members": 1}
 
 
 def regional_size(spec: Spec) -> dict[str, int]:
     """For conditioned off-policy members."""
-    steps = min(max(6000 * spec.horizon, 750_000), 6_000_000)
+    steps = min(max(6000 * spec.reach, 750_000), 6_000_000)
     return {"steps": steps, "members": max(4, len(spec.objectives))}
 
 
@@ -59,6 +59,15 @@ class Recipe:
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     size: Size = population_size
 
+    def defaults(self, spec: Spec, hardware: Hardware) -> dict[str, Any]:
+        """An accelerator takes a wide batch about as fast as a narrow one, so it gets more."""
+        size: dict[str, Any] = {**self.size(spec), "hardware": hardware}
+        if hardware == "cpu":
+            return size
+        free = self.learner.widening > 1 and size["members"] not in (1, spec.members)
+        size["members"] *= 2 if free else 1
+        return size | {"steps": size["steps"] * self.learner.widening, "precision": "tensorfloat32"}
+
     def fields(self) -> list[dataclasses.Field]:
         """Returns the declarations of its settings, the trainer's included."""
         blank = Trainer(None, self.learner, self.operators)  # type: ignore[arg-type]
@@ -67,9 +76,8 @@ class Recipe:
 
 @dataclasses.dataclass(frozen=True)
 class Method:
-    """A line of description, a recipe for each preset, and any need that a task must meet."""
+    """A recipe for each preset, and any need that a task must meet."""
 
-    summary: str
     presets: Mapping[str, Recipe]
     needs: str = ""
     handles: Callable[[Spec], bool] = lambda spec: True

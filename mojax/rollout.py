@@ -10,7 +10,10 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from mojax.types import Environment, Key, PyTree, Timestep
+from mojax.types import Environment, Key, PyTree, Timestep, steps_until
+
+# Whatever precision networks learn in, a task's own matmuls are the same on any device.
+_exactly = jax.default_matmul_precision("float32")
 
 
 class Slots(NamedTuple):
@@ -47,11 +50,20 @@ class Episodes(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Rollout:
-    """Steps batches of `env`, and shows observations to agents as `features(observation)`."""
+    """Steps batches of `env`, and shows observations to agents as `features(observation)`.
+
+    `collect` cuts episodes short at the task's horizon, or at `limit` if that is sooner.
+    """
 
     env: Environment
     features: Callable[[PyTree], Array]
+    limit: float = math.inf
 
+    @property
+    def _horizon(self) -> int:
+        return int(min(self.env.spec.horizon, self.limit))
+
+    @_exactly
     def start(self, key: Key, count: int, *, stagger: bool = False) -> Slots:
         """Starts `count` episodes.
 
@@ -59,7 +71,7 @@ class Rollout:
         holds all phases of an episode.
         """
         state, observation = jax.vmap(self.env.reset)(jax.random.split(key, count))
-        spacing = self.env.spec.horizon / count if stagger else 0
+        spacing = self._horizon / count if stagger else 0
         clock = (jnp.arange(count) * spacing).astype("int32")
         return Slots(_packed(state), self.features(observation), clock)
 
@@ -82,7 +94,7 @@ class Rollout:
         reset_key, step_key = jax.random.split(key)
         # Under vmap a reset would be paid on every step, so start states come from a pool that is
         # drawn once. No slot sees an entry twice, and no two slots see one at the same time.
-        stride = math.ceil(length / min(count, self.env.spec.horizon))
+        stride = math.ceil(length / min(count, self._horizon))
         pool = self.start(reset_key, count * stride)
 
         def advance(slots: Slots, inputs: PyTree) -> tuple[Slots, Transitions]:
@@ -91,7 +103,7 @@ class Rollout:
             action, extras = behave(before, noise)
             after, step, failed = self._step(keys, slots, action)
             terminated = step.terminated & ~failed
-            done = terminated | failed | (after.clock >= self.env.spec.horizon)
+            done = terminated | failed | (after.clock >= self._horizon)
             reached = _where(failed, before, after.features)
             fresh = (time + stride * jnp.arange(count)) % (count * stride)
             slots = _where(done, jax.tree.map(lambda x: x[fresh], pool), after)
@@ -109,9 +121,14 @@ class Rollout:
         act: Callable[[Array], Array],
         discount: float,
         wanted: Bool[Array, ""] | bool = True,
+        negligible: float = 0.0,
     ) -> Episodes:
-        """Plays each of the fresh `slots` to its end. If not `wanted`, returns zeros at no cost."""
-        count = len(slots.clock)
+        """Plays each of the fresh `slots` to its end. If not `wanted`, returns zeros at no cost.
+
+        It stops early once the discount has brought the weight of a reward down to `negligible`.
+        """
+        count, limit = len(slots.clock), self.env.spec.horizon
+        limit = steps_until(negligible, discount, limit) if negligible else limit
 
         def play(time: Array, slots: Slots) -> tuple[Slots, Episodes, Array]:
             keys = jax.random.split(jax.random.fold_in(key, time), count)
@@ -128,7 +145,7 @@ class Rollout:
 
         def unfinished(carry: PyTree) -> Array:
             time, running, *_ = carry
-            return (time < self.env.spec.horizon) & running.any()
+            return (time < limit) & running.any()
 
         time = jnp.int32(0)
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(play, time, slots)[1])
@@ -136,6 +153,35 @@ class Rollout:
             unfinished, advance, (time, jnp.full(count, wanted), slots, zeros)
         )[-1]
 
+    def record(
+        self, key: Key, act: Callable[[PyTree], Array]
+    ) -> tuple[PyTree, Array, Array, Array]:
+        """Plays one episode, in which `act` is given the state.
+
+        Returns:
+            At each time up to the horizon: the state, its features, the next reward, and whether
+            the episode goes on from there.
+        """
+        start_key, play_key = jax.random.split(key)
+
+        def advance(carry: tuple[Slots, Array], key: Key) -> PyTree:
+            slots, running = carry
+            state, features = jax.tree.map(
+                lambda x: x[0], (_unpacked(slots.state, 1), slots.features)
+            )
+            after, step, failed = self._step(key[None], slots, act(state)[None])
+            running &= (slots.clock[0] < self.env.spec.horizon) & ~failed[0]
+            return (after, running & ~step.terminated[0]), (
+                state,
+                features,
+                step.reward[0],
+                running,
+            )
+
+        keys = jax.random.split(play_key, self.env.spec.horizon + 1)
+        return jax.lax.scan(advance, (self.start(start_key, 1), jnp.bool(True)), keys)[1]
+
+    @_exactly
     def _step(self, keys: Key, slots: Slots, action: Array) -> tuple[Slots, PyTree, Array]:
         """Steps every slot. Also says which went non-finite; their reward and info are zero."""
         state, step = jax.vmap(self.env.step)(keys, _unpacked(slots.state, len(keys)), action)

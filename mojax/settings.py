@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from flax import struct
 
-from mojax.types import InputError, require_known
+from mojax.errors import InputError, require_known
 
 Tree = TypeVar("Tree")
 

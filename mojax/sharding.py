@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mojax.types import InputError, PyTree
+from mojax.errors import InputError
+from mojax.types import PyTree
 
 # A CPU core is fastest when what it works on fits its cache, so it takes its members a few at a
 # time: as many as have this many rows between them.
@@ -98,6 +99,13 @@ def map_members(
         on_device, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split, check_vma=False
     )(members, common)
     return trimmed(outputs, count) if trim else outputs
+
+
+def replicated(tree: PyTree, mesh: Mesh) -> PyTree:
+    """Gives every device all of `tree` at once. XLA would otherwise gather within later loops."""
+    if mesh.size == 1:
+        return tree
+    return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec()))
 
 
 def trimmed(tree: PyTree, members: int) -> PyTree:

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mojax.types import InputError, PyTree
+from mojax.errors import InputError
+from mojax.types import PyTree
 
 _BLOCKS = 8  # that a batch is cut into, when each sample goes through its own winner
 

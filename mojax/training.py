@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +13,18 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mojax import pareto, preferences
 from mojax.archive import Archive
+from mojax.errors import InputError
 from mojax.evaluation import Evaluations, Evaluator, final_front
+from mojax.networks import Precision, matmuls
 from mojax.policy import Policy
 from mojax.population import Context, Learner, Member, Operator, Population
 from mojax.settings import setting
 from mojax.sharding import MEMBERS, map_members, population_mesh, trimmed
-from mojax.types import InputError, Key, PyTree, Task
+from mojax.types import Key, PyTree, Task
 
+Hardware = Literal["cpu", "accelerator"]
 Metrics = dict[str, Array]
+_NEGLIGIBLE = 0.01  # selection and monitoring leave out rewards that are discounted below this
 _jit = functools.partial(jax.jit, static_argnames="mesh")
 
 
@@ -120,6 +124,8 @@ class Trainer(struct.PyTreeNode):
     reference_point: tuple[float, ...] = setting(
         (), "where hypervolume is measured from", static=True
     )
+    hardware: Hardware = setting("cpu", "what the defaults are sized for", static=True)
+    precision: Precision = setting("float32", "of the matmuls that learn", static=True)
 
     @property
     def generation_steps(self) -> int:
@@ -197,7 +203,7 @@ class Trainer(struct.PyTreeNode):
         # The same episodes serve every generation, so that old and new returns can be compared.
         probes = population.shared.get("probes", self._probes(members, generation))
         rows = self._unscored(members, probes, generation)
-        selected, monitored = self._evaluator(mesh).score(
+        selected, monitored = self._evaluator(mesh, _NEGLIGIBLE).score(
             state.key(_Stream.SELECTION), rows, (self.selection_episodes, self.monitor_episodes)
         )
         returns = jnp.where(selected.valid[:, None], selected.returns, jnp.nan)
@@ -268,7 +274,8 @@ class Trainer(struct.PyTreeNode):
             (member, keys), (learner, shared, progress) = own, common
 
             def iterate(member: Member, now: tuple[Key, Array]) -> tuple[Member, Metrics]:
-                return learner.step(now[0], self.env, member, shared, now[1])
+                with matmuls(self.precision):
+                    return learner.step(now[0], self.env, member, shared, now[1])
 
             after, metrics = jax.lax.scan(iterate, member, (keys, progress))
             agent, repaired = _repaired(member.agent, after.agent)
@@ -298,8 +305,9 @@ class Trainer(struct.PyTreeNode):
         valid, returns = jnp.isfinite(returns).all(axis=-1), jnp.nan_to_num(returns)
         return rows.replace(returns=returns, monitored=returns, valid=valid)
 
-    def _evaluator(self, mesh: Mesh) -> Evaluator:
-        return Evaluator(self.env, self.learner.actor(self.env.spec), self.return_discount, mesh)
+    def _evaluator(self, mesh: Mesh, negligible: float = 0.0) -> Evaluator:
+        actor = self.learner.actor(self.env.spec)
+        return Evaluator(self.env, actor, self.return_discount, mesh, negligible)
 
 
 @_jit

@@ -1,7 +1,6 @@
 """What a task looks like to mojax."""
 
 import dataclasses
-import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -11,28 +10,12 @@ import numpy as np
 from flax.core import FrozenDict
 from jaxtyping import Array, ArrayLike
 
+from mojax.errors import InputError
+
 Key = jax.Array
 PyTree = Any
 Shape = tuple[int, ...]
 ObservationShape = Shape | Mapping[str, "ObservationShape"]
-
-
-class InputError(ValueError):
-    """Something the caller gave is wrong. The message names the cause."""
-
-
-class TrainingError(RuntimeError):
-    """A run ended without a front."""
-
-
-def require_known(kind: str, name: Any, known: Iterable[Any]) -> None:
-    """Refuses a name that is not among `known`, and suggests the nearest."""
-    known = list(known)
-    if name not in known:
-        known = list(map(str, known))
-        nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
-        hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
-        raise InputError(f"unknown {kind} {name!r}; {hint}")
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -79,6 +62,7 @@ class Spec:
         reference_point: Where hypervolume is measured from.
         return_discount: The discount of reported returns.
         exact_front: Computes the true Pareto front at `return_discount`, where it is known.
+        draw: `draw(axes, state, observation)` pictures one moment on Matplotlib axes.
         members: How many policies its source trains, where that is part of the task. It is the
             default for on-policy populations.
         name: What the command line calls the task.
@@ -93,6 +77,7 @@ class Spec:
     reference_point: tuple[float, ...] | None = None
     return_discount: float = 1.0
     exact_front: Callable[[], np.ndarray] | None = None
+    draw: Callable[[Any, PyTree, PyTree], None] | None = None
     members: int | None = None
     name: str = "custom"
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -115,14 +100,28 @@ class Spec:
             object.__setattr__(self, "reference_point", tuple(map(float, self.reference_point)))
 
     @property
+    def reach(self) -> int:
+        """The steps of an episode that matter to its returns. Defaults are fitted to these."""
+        return steps_until(0.05, self.return_discount, self.horizon)
+
+    @property
     def long(self) -> bool:
-        """Whether episodes are long, which defaults take as the sign of a task that is hard."""
-        return self.horizon >= 500
+        """Whether returns reach far, which defaults take as the sign of a task that is hard."""
+        return self.reach >= 500
 
     @property
     def many(self) -> bool:
         """Whether there are many objectives, which leaves a conditioned agent much to learn."""
         return len(self.objectives) >= 5
+
+
+def steps_until(weight: float, discount: float, horizon: int) -> int:
+    """The steps until rewards are discounted to `weight`, or the horizon if that is sooner.
+
+    >>> steps_until(0.2, discount=0.5, horizon=100)
+    3
+    """
+    return min(horizon, math.ceil(math.log(weight, discount))) if 0 < discount < 1 else horizon
 
 
 def freeze_shape(shape: Sequence[int] | Mapping[str, Any]) -> ObservationShape:

@@ -21,7 +21,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         method = item.callspec.params.get("method", "") if hasattr(item, "callspec") else ""
         own = method if item.path.name == "test_every_method.py" else ""
-        item.add_marker(pytest.mark.xdist_group(item.path.stem + own))
+        group = "results" if item.path.parent.name == "results" else item.path.stem + own
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture

@@ -191,3 +191,9 @@ def assert_close(actual, expected, tolerance=1e-4):
     assert jax.tree.structure(actual) == jax.tree.structure(expected)
     for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+
+
+def marks(count=2):
+    """`Targets` for the command line, with names that a page or a spreadsheet might run."""
+    names = ("<b>x</b>", "=1+1", "</script><i>", "d", "e", "f")[:count]
+    return Targets(names)

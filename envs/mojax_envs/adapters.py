@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from mojax.types import Box, Discrete, InputError, Key, PyTree, Spec, Task, Timestep, shape_of
+from mojax.errors import InputError
+from mojax.types import Box, Discrete, Key, PyTree, Spec, Task, Timestep, shape_of
 from mojax_envs import physics
 
 Reward = Callable[[PyTree, Array, PyTree], Any]
@@ -22,6 +23,7 @@ def from_gymnax(
     reward: Reward | None = None,
     horizon: int | None = None,
     reference_point: Sequence[float] | None = None,
+    draw: Callable | None = None,
 ) -> Task:
     """Makes a task of a Gymnax environment.
 
@@ -35,6 +37,7 @@ def from_gymnax(
             it, the environment's own reward must be that vector.
         horizon: The time limit, by default `params.max_steps_in_episode`.
         reference_point: Where hypervolume is measured from.
+        draw: As in `mojax.Spec`.
     """
     if not hasattr(type(env), "step_env"):
         raise InputError(
@@ -59,7 +62,7 @@ def from_gymnax(
         Discrete(int(space.n)) if hasattr(space, "n") else Box(space.low, space.high, space.shape)
     )
     horizon = params.max_steps_in_episode if horizon is None else horizon
-    return _task(reset, step, objectives, actions, horizon, reference_point)
+    return _task(reset, step, objectives, actions, horizon, reference_point, draw)
 
 
 def from_brax(
@@ -69,6 +72,7 @@ def from_brax(
     reward: Reward | None = None,
     horizon: int | None = None,
     reference_point: Sequence[float] | None = None,
+    draw: Callable | None = None,
 ) -> Task:
     """Makes a task of a Brax environment, with actions in [-1, 1].
 
@@ -82,6 +86,7 @@ def from_brax(
             Brax's `State`s. Without it, the environment's own reward must be that vector.
         horizon: The time limit, by default the `EpisodeWrapper`'s, or else 1,000.
         reference_point: Where hypervolume is measured from.
+        draw: As in `mojax.Spec`.
     """
     env, episode_length = _without_training_wrappers(env)
 
@@ -99,7 +104,7 @@ def from_brax(
 
     actions = Box(-1, 1, (env.action_size,))
     horizon = episode_length if horizon is None else horizon
-    return _task(reset, step, objectives, actions, horizon, reference_point)
+    return _task(reset, step, objectives, actions, horizon, reference_point, draw)
 
 
 def from_mjx(
@@ -113,6 +118,7 @@ def from_mjx(
     substeps: int = 1,
     horizon: int = 1000,
     reference_point: Sequence[float] | None = None,
+    draw: Callable | None = None,
 ) -> Task:
     """Makes a task of a MuJoCo model, stepped by MJX. Its actions are the actuators' controls.
 
@@ -126,6 +132,7 @@ def from_mjx(
         substeps: Steps of the model for each action.
         horizon: The time limit, in actions.
         reference_point: Where hypervolume is measured from.
+        draw: As in `mojax.Spec`.
     """
     if not 1 <= substeps == int(substeps):
         raise InputError(f"substeps must be a whole number of at least 1, got {substeps}")
@@ -145,7 +152,7 @@ def from_mjx(
         return after, Timestep(observe(after), vector, terminated(after))
 
     actions = Box(*np.transpose(model.actuator_ctrlrange))
-    return _task(reset, step, objectives, actions, horizon, reference_point)
+    return _task(reset, step, objectives, actions, horizon, reference_point, draw)
 
 
 def _without_training_wrappers(env: Any) -> tuple[Any, int]:
@@ -190,6 +197,7 @@ def _task(
     actions: Box | Discrete,
     horizon: int,
     reference_point: Any,
+    draw: Callable | None,
 ) -> Task:
     # Under `jit` each function is traced once, however often a program uses it.
     reset, step = jax.jit(reset), jax.jit(step)
@@ -200,5 +208,6 @@ def _task(
         action_space=actions,
         horizon=horizon,
         reference_point=reference_point,
+        draw=draw,
     )
     return Task(spec, reset, step)

@@ -1,6 +1,7 @@
 """What each robot observes, how it starts and when it has fallen, as in Gymnasium's v5 tasks."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from mojax.types import Box, Key, PyTree, Spec, Task, Timestep
+from mojax_envs import sketches
 from mojax_envs.physics import Model, Physics, Reading, engine
 
 
@@ -114,5 +116,6 @@ def robot(
 
     shape = jax.eval_shape(lambda: reset(jax.random.key(0)))[1].shape
     actions = Box(-1, 1, (simulator.motors,))
-    spec = Spec(observation_shape=shape, action_space=actions, horizon=1000, **facts)
+    draw = functools.partial(sketches.robot, body.model, simulator.read)
+    spec = Spec(observation_shape=shape, action_space=actions, horizon=1000, draw=draw, **facts)
     return Task(spec, reset, step)

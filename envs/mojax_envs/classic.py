@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from mojax.types import Box, Key, Spec, Task, Timestep
+from mojax_envs import sketches
 from mojax_envs.adapters import from_gymnax
 
 
@@ -18,9 +19,8 @@ def pendulum() -> Task:
         upright = -(angle_normalize(state.theta) ** 2 + 0.1 * state.theta_dot**2)
         return jnp.stack([upright, -(after.last_u**2)])
 
-    return from_gymnax(
-        Pendulum(), objectives=("upright", "energy"), reward=reward, reference_point=(-1300, -150)
-    )
+    facts: Any = {"objectives": ("upright", "energy"), "reference_point": (-1300, -150)}
+    return from_gymnax(Pendulum(), reward=reward, draw=sketches.pendulum, **facts)
 
 
 def mountain_car() -> Task:
@@ -46,5 +46,6 @@ def mountain_car() -> Task:
         horizon=999,
         reference_point=(-110, -110),
         return_discount=0.99,
+        draw=sketches.mountain_car,
     )
     return Task(spec, reset, step)

@@ -4,11 +4,14 @@ The task and its concave treasures are from Vamplew et al. (2011), and the conve
 al. (2019).
 """
 
+import functools
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from mojax.types import Box, Discrete, Key, Spec, Task, Timestep
+from mojax_envs import sketches
 
 # For each column, the row of the sea floor and the treasure on it. Below lies rock.
 _FLOOR = np.array([1, 2, 3, 4, 4, 4, 7, 7, 9, 10, 10], "int32")
@@ -53,6 +56,7 @@ def dst_2d() -> Task:
         action_space=Box(-1, 1, (2,)),
         horizon=50,
         reference_point=(0, -50),
+        draw=functools.partial(sketches.sea, _FLOOR, _TREASURE),
     )
     return Task(spec, reset, step)
 
@@ -82,5 +86,6 @@ def _grid(values: np.ndarray, discount: float, reference_point: tuple[float, flo
         reference_point=reference_point,
         return_discount=discount,
         exact_front=front,
+        draw=functools.partial(sketches.sea, _FLOOR, values),
     )
     return Task(spec, reset, step)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from mojax.types import Box, Discrete, Key, Spec, Task, Timestep
-from mojax_envs import lander_physics
+from mojax_envs import lander_physics, sketches
 from mojax_envs.lander_physics import HEIGHT, PAD, SECONDS, WIDTH, Lander
 
 _MAIN_POWER, _SIDE_POWER = 13.0, 0.6
@@ -99,7 +99,8 @@ def _task(
         timestep = Timestep(observation, jnp.array(reward(score), "float32"), landing != 0, info)
         return (lander, potential), timestep
 
-    return Task(Spec(observation_shape=(8,), action_space=actions, **facts), reset, step)
+    spec = Spec(observation_shape=(8,), action_space=actions, draw=sketches.lander, **facts)
+    return Task(spec, reset, step)
 
 
 def _throttles(actions: Box | Discrete, action: Array) -> tuple[Array, Array]:

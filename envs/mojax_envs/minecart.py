@@ -1,5 +1,6 @@
 """Minecart (Abels et al., ICML 2019), with MO-Gymnasium's rules and its map of mines."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mojax.types import Discrete, Key, Spec, Task, Timestep
+from mojax_envs import sketches
 
 _MINE, _LEFT, _RIGHT, _ACCELERATE, _BRAKE, _WAIT = range(6)
 _MINES = np.array([[0.16, 0.84], [0.5, 0.84], [0.84, 0.84], [0.84, 0.5], [0.84, 0.16]], "float32")
@@ -62,6 +64,7 @@ def minecart() -> Task:
         horizon=1000,
         reference_point=(-1, -1, -200),
         return_discount=0.98,
+        draw=functools.partial(sketches.minecart, _MINES, _MINE_RADIUS, _BASE_RADIUS),
     )
     return Task(spec, reset, step)
 

@@ -18,7 +18,8 @@ import joblib
 import numpy as np
 from jaxtyping import Array, Float
 
-from mojax.types import InputError, PyTree
+from mojax.errors import InputError
+from mojax.types import PyTree
 
 Physics = Literal["brax", "mujoco", "mjx"]
 
@@ -69,12 +70,7 @@ def engine(model: Model, physics: Physics) -> Engine:
     with _quiet():
         if physics == "brax":
             return _brax(model)
-        import mujoco
-
-        folder = importlib.metadata.distribution("gymnasium").locate_file("gymnasium/envs/mujoco")
-        compiled = mujoco.MjModel.from_xml_path(f"{folder}/assets/{model.file}")
-        # By default MuJoCo quietly restarts a simulation that blows up.
-        compiled.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
+        compiled = mujoco_model(model)
         native = physics == "mujoco" and jax.default_backend() == "cpu"
         step = (_native_step if native else _mjx_step)(model, compiled)
     forces = 6 * (compiled.nbody - 1)
@@ -86,6 +82,19 @@ def engine(model: Model, physics: Physics) -> Engine:
 
     seconds = compiled.opt.timestep * model.substeps
     return Engine(compiled.qpos0.astype("float32"), compiled.nv, compiled.nu, seconds, start, step)
+
+
+@functools.cache
+def mujoco_model(model: Model) -> Any:
+    """Reads Gymnasium's file."""
+    with _quiet():
+        import mujoco
+
+        folder = importlib.metadata.distribution("gymnasium").locate_file("gymnasium/envs/mujoco")
+        compiled = mujoco.MjModel.from_xml_path(f"{folder}/assets/{model.file}")
+    # By default MuJoCo quietly restarts a simulation that blows up.
+    compiled.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
+    return compiled
 
 
 def _brax(model: Model) -> Engine:

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mojax.checks import check_shapes
-from mojax.types import Environment, InputError, Task, require_known
+from mojax.errors import InputError, require_known
+from mojax.types import Environment, Task
 from mojax_envs import (
     calibration,
     classic,

@@ -1,5 +1,6 @@
 """Resource Gathering (Barrett and Narayanan, ICML 2008), with MO-Gymnasium's rules and map."""
 
+import functools
 import itertools
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from mojax.types import Discrete, Key, Spec, Task, Timestep
+from mojax_envs import sketches
 from mojax_envs.deep_sea_treasure import MOVES
 
 _SIZE, _HOME, _GOLD, _GEM, _ENEMIES = 5, (4, 2), (0, 2), (1, 4), ((1, 2), (0, 3))
@@ -37,6 +39,7 @@ def resource_gathering() -> Task:
         reference_point=(-1, -1, -2),
         return_discount=_DISCOUNT,
         exact_front=_front,
+        draw=functools.partial(sketches.board, _SIZE, _HOME, _GOLD, _GEM, _ENEMIES),
     )
     return Task(spec, reset, step)
 

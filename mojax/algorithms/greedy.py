@@ -57,11 +57,9 @@ class Greedy(ReplayLoss):
         spec = budget.spec
         if isinstance(spec.action_space, Box):
             return {}
-        noise = min(max(4 / spec.horizon, 0.05), 0.7)
+        noise = min(max(4 / spec.reach, 0.05), 0.7)
         # Long random spells would mostly end an episode before it gets anywhere new.
-        short = (
-            {} if spec.long else {"return_steps": 1, "aimless_share": min(0.3, 4 / spec.horizon)}
-        )
+        short = {} if spec.long else {"return_steps": 1, "aimless_share": min(0.3, 4 / spec.reach)}
         return {"action_noise": noise, "layer_norm": spec.many, **short}
 
     def behaviour(

@@ -25,6 +25,9 @@ class Iteration(Learner):
     rollout_length: int = setting(
         64, "steps per environment and iteration", "[1, inf)", static=True
     )
+    episode_limit: int = setting(
+        10**9, "steps after which a training episode starts afresh", "[1, 1e9]", static=True
+    )
     discount: float = setting(0.99, "discount that the critic learns with", "[0, 1]")
     learning_rate: float = setting(3e-3, "Adam's step size for the networks", "[0, inf)")
     learning_rate_decay: float = setting(0.95, "share of the step size shed over the run", "[0, 1]")
@@ -32,6 +35,10 @@ class Iteration(Learner):
     @property
     def iteration_steps(self) -> int:
         return self.environments * self.rollout_length
+
+    @property
+    def parallel_steps(self) -> int:
+        return self.environments
 
     def actor(self, spec: Spec) -> Actor:
         network = self.network or MLP(self.hidden_sizes, self.activation)

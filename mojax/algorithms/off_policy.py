@@ -17,13 +17,14 @@ from mojax.algorithms.iteration import Iteration
 from mojax.algorithms.replay_loss import Agent, Networks, ReplayLoss, Setup
 from mojax.algorithms.stores import Diverse, Recent
 from mojax.critics import ActionCritic
+from mojax.errors import InputError
 from mojax.networks import MLP, Actor
 from mojax.normalize import Moments, reciprocal
 from mojax.population import Budget, Member, Shared
 from mojax.regions import Point, Region
 from mojax.rollout import Slots
 from mojax.settings import setting
-from mojax.types import Environment, InputError, Key, PyTree, Spec
+from mojax.types import Environment, Key, PyTree, Spec
 
 _LEAST_ITERATIONS = 300
 _VALUE_SIZE = 50  # rewards are scaled so that a typical one on every step is worth this much
@@ -62,26 +63,36 @@ class OffPolicy(Iteration):
     def width(self) -> int:
         return self.batch_size
 
+    @property
+    def iteration_updates(self) -> int:
+        return self.updates
+
+    @property
+    def widening(self) -> int:
+        return 4
+
     def fitted(self, budget: Budget) -> Mapping[str, Any]:
         """Updates are the cost, so their number follows the task, and more steps spread them."""
-        spec, steps = budget.spec, budget.steps
+        spec, steps, wider = budget.spec, budget.steps, budget.widening
         environments = steps // (_LEAST_ITERATIONS * self.rollout_length)
         least = 17_500 if budget.members > 1 else 60_000 if spec.many else 40_000
-        updates = min(max(150 * spec.horizon, least), 150_000)
-        share = min(max(updates / steps, 1 / 64), 1 / 4)
-        foresight = 500 if spec.long else min(max(2 * spec.horizon, 20), 100)
+        updates = min(max(150 * spec.reach, least), 150_000)
+        share = min(max(updates / steps, 1 / (64 * wider)), 1 / 4)
+        foresight = 500 if spec.long else min(max(2 * spec.reach, 20), 100)
         # Long returns go stale as the policy changes, so they are not kept for long.
         replay_size = 100_000 if spec.long else 200_000 if budget.members > 1 else 1_000_000
         small = self.actor(spec).feature_count < 16 and not spec.many
         return {
             "hidden_sizes": (64, 64) if small else (128, 128),
             "rollout_length": 64 if spec.long else 32,
-            "environments": 2 ** min(max(environments.bit_length() - 1, 0), 5),
+            "environments": min(2 ** max(environments.bit_length() - 1, 0), 32 * wider),
+            "batch_size": 128 * wider,
+            "episode_limit": spec.reach,
             "updates": min(max(round(share * self.iteration_steps), 1), 4096),
-            "replay_size": max(min(steps, replay_size), self.iteration_steps),
-            "random_steps": min(steps // 20, 20_000),
+            "replay_size": max(min(steps, replay_size * wider), self.iteration_steps),
+            "random_steps": min(steps // 20, 20_000 * wider),
             "return_steps": min(16 if spec.long else 4, self.rollout_length),
-            "aimless_share": min(0.3, 15 / spec.horizon),
+            "aimless_share": min(0.3, 15 / spec.reach),
             "discount": min(budget.return_discount, 1 - 1 / foresight),
             **self.store.fitted(budget),
             **self.loss.fitted(budget),
@@ -222,7 +233,8 @@ class OffPolicy(Iteration):
         return agent, worker, seen.failed.mean(dtype="float32")
 
     def _rollout(self, env: Environment, setup: Setup) -> experience.Rollout:
-        return experience.with_preferences(env, setup.actor, setup.preferences)
+        rollout = experience.with_preferences(env, setup.actor, setup.preferences)
+        return dataclasses.replace(rollout, limit=self.episode_limit)
 
     def _setup(self, spec: Spec, centre: Array, index: Any, shared: Shared, progress: Any) -> Setup:
         networks = self.actor(spec), self.critic(spec)

@@ -12,12 +12,13 @@ from jaxtyping import Array
 from mojax.algorithms.iteration import Iteration
 from mojax.algorithms.policy_loss import Minibatch, PolicyLoss
 from mojax.critics import Critic
+from mojax.errors import InputError
 from mojax.normalize import Moments
 from mojax.population import Budget, Member, Shared
 from mojax.returns import generalized_advantages
 from mojax.rollout import Rollout, Slots
 from mojax.settings import setting
-from mojax.types import Environment, InputError, Key, PyTree
+from mojax.types import Environment, Key, PyTree
 
 _LEAST_ITERATIONS = 200
 _VALUE_MEMORY = 50  # iterations over which the units of the critic's targets are averaged
@@ -49,19 +50,28 @@ class OnPolicy(Iteration):
     def width(self) -> int:
         return self.environments
 
+    @property
+    def iteration_updates(self) -> int:
+        return self.epochs * self.minibatches
+
+    @property
+    def widening(self) -> int:
+        return 32
+
     def fitted(self, budget: Budget) -> Mapping[str, Any]:
         """Looks about an episode ahead, and gives a short run smaller batches.
 
         A discount that looks less far than the reported returns do rewards a dash and a fall.
         """
-        foresight = min(max(budget.spec.horizon, 200), 1000)
+        foresight = min(max(budget.spec.reach, 200), 1000)
         environments = budget.steps // (_LEAST_ITERATIONS * self.rollout_length)
-        most = 7 if self.region.conditioned else 5
+        most = (128 if self.region.conditioned else 32) * budget.widening
         return {
             "learning_rate": 4e-3,
             "activation": "silu" if budget.spec.long else "tanh",
-            "environments": 2 ** min(max(environments.bit_length() - 1, 2), most),
+            "environments": min(2 ** max(environments.bit_length() - 1, 2), most),
             "discount": min(budget.return_discount, 1 - 1 / foresight),
+            "episode_limit": budget.spec.reach,
             "trace_decay": max(0.95, 1 - 20 / foresight),
             **self.loss.fitted(budget),
         }
@@ -82,7 +92,7 @@ class OnPolicy(Iteration):
         optimizer = self._optimizer(0.0, self.max_gradient_norm).init(
             ((policy["parameters"], critic), duals)
         )
-        slots = Rollout(env, actor.features).start(start_key, self.environments, stagger=True)
+        slots = self._rollout(env).start(start_key, self.environments, stagger=True)
         return Agent(policy, critic, Moments.empty(objectives), duals, optimizer), slots
 
     def step(
@@ -103,9 +113,7 @@ class OnPolicy(Iteration):
 
         noise_key, rollout_key = jax.random.split(key)
         noise = actor.noise(noise_key, (self.rollout_length, self.environments))
-        slots, seen = Rollout(env, actor.features).collect(
-            rollout_key, member.worker, behave, noise
-        )
+        slots, seen = self._rollout(env).collect(rollout_key, member.worker, behave, noise)
 
         inputs = actor.inputs(agent.policy, jnp.stack([seen.features, seen.next_features]), weights)
         before, after = agent.values.restore(critic.values(agent.critic, inputs))
@@ -139,6 +147,9 @@ class OnPolicy(Iteration):
         agent = Agent(policy, critic_parameters, values, duals, optimizer)
         metrics["failed_steps"] = seen.failed.mean(dtype="float32")
         return member.replace(agent=agent, worker=slots), metrics
+
+    def _rollout(self, env: Environment) -> Rollout:
+        return Rollout(env, self.actor(env.spec).features, self.episode_limit)
 
     def _descend(
         self, loss: PyTree, learned: PyTree, state: PyTree, rows: PyTree, progress: Array

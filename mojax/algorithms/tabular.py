@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from mojax.errors import InputError
 from mojax.snapshots import Snapshots, indexed_max
-from mojax.types import InputError
 
 
 @functools.partial(jax.jit, static_argnames=("iterations", "snapshots"))

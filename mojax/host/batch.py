@@ -10,13 +10,14 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from mojax.errors import TrainingError
 from mojax.host import checkpoints, processes, records, storage
 from mojax.host.checkpoints import Checkpoint
 from mojax.host.jobs import Job
 from mojax.host.programs import Programs
 from mojax.sharding import RUNS
 from mojax.training import Result, RunState
-from mojax.types import PyTree, TrainingError
+from mojax.types import PyTree
 
 _PATIENCE = 3  # generations in a row in which every member may go non-finite
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from mojax.errors import InputError, TrainingError
 from mojax.training import Metrics, RunState
-from mojax.types import InputError, TrainingError
 
 FOLDER = "checkpoints"
 _KEPT = 2  # a batch of runs that is killed between two of its saves still shares the older one

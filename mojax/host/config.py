@@ -11,9 +11,10 @@ import numpy as np
 import tomli_w
 
 from mojax import settings
+from mojax.errors import InputError
 from mojax.networks import MLP
 from mojax.training import Trainer
-from mojax.types import InputError, Spec
+from mojax.types import Spec
 
 
 def dumps(trainer: Trainer, seed: int) -> str:

@@ -4,10 +4,12 @@ import os
 
 import jax
 import joblib
+import platformdirs
 
-from mojax.types import InputError
+from mojax.errors import InputError
 
 _MOST_CPU_DEVICES = 64
+_CACHE_BYTES = 2**30
 
 
 def start(
@@ -27,6 +29,7 @@ def start(
         for kind in ("warn_stuck", "terminate")
     ]
     os.environ["XLA_FLAGS"] = " ".join([*patience, flags])
+    _keep_compiled_programs()
     if platform == "cpu":
         jax.config.update("jax_platforms", "cpu")
     if distributed or (coordinator, processes, process_id) != (None, None, None):
@@ -36,6 +39,14 @@ def start(
             f"--platform {platform}, but JAX runs on the {jax.default_backend()}; "
             "the extras `cuda` and `tpu` install it for an accelerator"
         )
+
+
+def _keep_compiled_programs() -> None:
+    """Turns on JAX's persistent cache, unless the user has set it up already."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("mojax"))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def _join(detect: bool, coordinator: str | None, processes: int | None, number: int | None) -> None:

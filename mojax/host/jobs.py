@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mojax import settings
+from mojax.errors import InputError, require_known
 from mojax.training import Trainer
-from mojax.types import InputError, require_known
 
 Sweep = Mapping[str, Sequence[float]]
 

@@ -9,9 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from mojax.errors import InputError
 from mojax.networks import MLP, Actor, Network
 from mojax.policy import Front, Policy
-from mojax.types import Box, Discrete, InputError, PyTree, freeze_shape
+from mojax.types import Box, Discrete, PyTree, freeze_shape
 
 
 def write(policy: Policy, directory: Path) -> None:
@@ -32,9 +33,8 @@ def write(policy: Policy, directory: Path) -> None:
         "head": actor.head,
     }
     (directory / "policy.json").write_text(json.dumps(description, indent=2, default=dict) + "\n")
-    agents, source = np.unique(np.asarray(policy.source)[np.asarray(policy.valid)], False, True)
-    stack = jax.tree.map(lambda leaf: np.asarray(leaf)[agents], policy.stack)
-    parts = {"policy": stack, "source": source.astype("int32"), "front": policy.front}
+    policy = policy.take(range(len(policy.front.returns)))
+    parts = {"policy": policy.stack, "source": policy.source, "front": policy.rows}
     arrays: Any = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(parts)}
     np.savez(directory / "policy.npz", **arrays)
 

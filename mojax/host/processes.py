@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from mojax.types import InputError
+from mojax.errors import InputError
 
 _MESSAGE_BYTES = 8192
 

@@ -16,6 +16,9 @@ from mojax.sharding import RUNS
 from mojax.training import Result, RunState, Trainer, layout
 from mojax.types import PyTree
 
+# LLVM's higher levels make a run no faster, and take a fifth longer to compile.
+_CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+
 
 class Programs:
     """The three stages of `jobs`, which have a leading axis if the mesh has one for runs.
@@ -46,9 +49,14 @@ class Programs:
             Trainer.init: self._keys,
             Trainer.finish: self.shapes,
         }
+        on_cpu = self._mesh.devices.flat[0].platform == "cpu"
+        plain = jax.config.values["jax_disable_most_optimizations"]
+        options = _CPU_OPTIONS if on_cpu and not plain else None
         with ThreadPoolExecutor() as pool:
             futures = {
-                stage: pool.submit(_staged(stage, self._mesh).lower(self._settings, x).compile)
+                stage: pool.submit(
+                    _staged(stage, self._mesh).lower(self._settings, x).compile, options
+                )
                 for stage, x in arguments.items()
             }
             for module in importing:

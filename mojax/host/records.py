@@ -3,7 +3,10 @@
 import functools
 import hashlib
 import importlib.metadata
+import json
 import platform
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,9 +14,11 @@ import numpy as np
 
 from mojax import indicators
 from mojax.checks import first_step
+from mojax.errors import InputError
 from mojax.host import config
 from mojax.training import Metrics, Result, Trainer
 from mojax.types import Task
+from mojax_envs import TASKS
 
 FORMAT_VERSION = 1
 OUTCOMES = (
@@ -35,7 +40,7 @@ def identity(trainer: Trainer, seed: int) -> dict[str, Any]:
         "task_options": config.options(trainer.env.spec),
         "task_source_hash": trainer.env.spec.source_hash,
         "task_program_hash": program_hash(trainer.env),
-        "objectives": trainer.env.spec.objectives,
+        "objectives": list(trainer.env.spec.objectives),
         "seed": seed,
         "reference_point": trainer.reference_point,
         "return_discount": trainer.return_discount,
@@ -54,6 +59,34 @@ def program_hash(env: Task) -> str:
     return hashlib.sha256(
         f"{env.spec.objectives} {env.spec.horizon} {program}".encode()
     ).hexdigest()
+
+
+def same_task(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two summaries are of one task.
+
+    A built-in one is known by its name and options. Otherwise programs can be compared where the
+    same JAX traced both, and elsewhere only sources can.
+    """
+
+    def agree(*names: str) -> bool:
+        return all(one.get(name) == other.get(name) for name in names)
+
+    if one["task"] in TASKS and agree("task", "task_options"):
+        return True
+    versions = [
+        [x.get("versions", {}).get(name) for name in ("jax", "mojax")] for x in (one, other)
+    ]
+    if versions[0] == versions[1] and agree("platform") and "task_program_hash" in one:
+        return agree("task_program_hash")
+    return agree("task", "task_options", "task_source_hash", "objectives")
+
+
+def history(directory: Path) -> list[dict[str, Any]]:
+    """The lines of a run's `metrics.jsonl`."""
+    try:
+        return list(map(json.loads, (directory / "metrics.jsonl").read_bytes().splitlines()))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {directory / 'metrics.jsonl'}: {error}") from None
 
 
 def outcome(result: Result) -> dict[str, Any]:

@@ -1,15 +1,13 @@
 """Deciding whether a job may carry on in a directory, with which settings, and from where."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from mojax import budget, settings
+from mojax.errors import InputError
 from mojax.host import checkpoints, config, records, storage
 from mojax.host.jobs import Job
 from mojax.training import Trainer
-from mojax.types import InputError
-from mojax_envs import TASKS
 
 
 def reconciled(job: Job, path: Path) -> Job:
@@ -43,12 +41,16 @@ def reconciled(job: Job, path: Path) -> Job:
         differing -= {"steps"} if job.trainer.steps > trainer.steps else set()
         differing -= _following(differing - {"steps"}, trainer, job.trainer)
     if differing:
-        name = min(differing)
+        name = "hardware" if "hardware" in differing else min(differing)  # others follow from it
         raise InputError(
             f"{path} was trained with {name} = {saved.get(name)}, not {wanted.get(name)}; "
             "resume it with its own settings, or choose another directory"
         )
-    _require_same_task(summary, trainer, path)
+    if summary and not records.same_task(summary, records.identity(trainer, job.seed)):
+        raise InputError(
+            f"the task has been edited since {path} was trained; restore it, or choose another "
+            "directory"
+        )
     if summary.get("points") is not None and not checkpoints.generations(path):
         raise InputError(f"the run in {path} has no checkpoint to resume from")
     return job._replace(trainer=trainer.replace(steps=job.trainer.steps))
@@ -77,19 +79,3 @@ def _following(names: set[str], saved: Trainer, wanted: Trainer) -> set[str]:
         fitted = settings.values(budget.fit(one.replace(steps=steps), keep))
         names = {name for name in names if fitted[name] == settings.values(other)[name]}
     return names
-
-
-def _require_same_task(summary: Mapping[str, Any], trainer: Trainer, path: Path) -> None:
-    """Programs can be compared where the same JAX traced both, and otherwise only sources can."""
-    if trainer.env.spec.name in TASKS or not summary:
-        return
-    now = records.identity(trainer, 0)
-    then = summary.get("versions", {})
-    alike = all(then.get(name) == now["versions"][name] for name in ("jax", "mojax"))
-    alike &= summary.get("platform") == now["platform"]
-    key = "task_program_hash" if alike else "task_source_hash"
-    if summary.get(key) != now[key]:
-        raise InputError(
-            f"the task has been edited since {path} was trained ({key} differs); restore it, or "
-            "choose another directory"
-        )

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
+from mojax.errors import InputError, TrainingError
 from mojax.host import jobs, memory, processes, resuming, storage
 from mojax.host.batch import Batch
 from mojax.host.jobs import Job
@@ -18,9 +19,8 @@ from mojax.host.progress import Progress
 from mojax.host.reference import with_reference_point
 from mojax.sharding import run_mesh
 from mojax.training import Result, Trainer
-from mojax.types import InputError, TrainingError
 
-_WRITERS = "orbax.checkpoint", "mojax.host.plot"  # slow to import, and needed only later
+_WRITERS = "orbax.checkpoint", "mojax.host.plot", "tensorboardX"  # slow to import
 
 
 def run(

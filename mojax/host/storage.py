@@ -14,18 +14,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mojax.host import checkpoints, config, policy_file, records, tables
+from mojax.errors import InputError
+from mojax.host import board, checkpoints, config, policy_file, records, report, tables
 from mojax.host.reference import with_reference_point
 from mojax.networks import Network
 from mojax.policy import Policy
 from mojax.training import Metrics, Result, Trainer
-from mojax.types import InputError, PyTree
+from mojax.types import PyTree
 
 Directory = str | os.PathLike[str]
 
 _FILES = (
     *("summary.json", "config.toml", "metrics.jsonl", "front.csv", "evaluations.csv"),
-    *("front.png", "policy.json", "policy.npz", checkpoints.FOLDER),
+    *("front.png", "report.html", "policy.json", "policy.npz", checkpoints.FOLDER, board.FOLDER),
 )
 _DRAFTS, _LOCK = ".mojax-drafts", ".mojax-lock"
 
@@ -146,12 +147,16 @@ class RunWriter:
             file.seek(0)
             whole = [len(line) for line in itertools.islice(file, len(rows)) if line[-1:] == b"\n"]
             file.truncate(sum(whole))
+        board.start(self._path)
+        for line in records.history(self._path):
+            board.log(self._path, self._trainer.env.spec.objectives, line)
         for row in rows[len(whole) :]:
             self.log(records.generation(self._trainer, row))
 
     def log(self, line: Mapping[str, Any]) -> None:
         with (self._path / "metrics.jsonl").open("a") as file:
             file.write(json.dumps(line) + "\n")
+        board.log(self._path, self._trainer.env.spec.objectives, line)
 
     def finish(self, result: Result, outcome: Mapping[str, Any]) -> None:
         """Writes the front. `outcome` is from `records.outcome`, and goes into the summary."""
@@ -164,9 +169,9 @@ class RunWriter:
             if outcome["points"]:
                 policy_file.write(result.policy, drafts)
                 title = "{method} on {task}\n{points} points, hypervolume {hypervolume:,.7g}"
-                plot.draw(
-                    result, title.format_map({**self._summary, **outcome}), drafts / "front.png"
-                )
+                summary = {**self._summary, **outcome}
+                plot.draw(result, title.format_map(summary), drafts / "front.png")
+                report.write(result, summary, records.history(self._path), drafts / "report.html")
         return self.update(**outcome)
 
     def abandon(self) -> None:

@@ -1,17 +1,13 @@
 """`front.csv` and `evaluations.csv`."""
 
-import csv
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mojax.host import sheets
+from mojax.host.sheets import Column
 from mojax.training import Result
-
-Column = tuple[str, ArrayLike]
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write(result: Result, directory: Path) -> None:
@@ -36,31 +32,11 @@ def write(result: Result, directory: Path) -> None:
         *measured(list(scores.info.items())),
     ]
     front_rows, all_rows = on_front[point[on_front].argsort()], np.flatnonzero(evaluations.used)
-    _write(directory / "front.csv", front_rows, before, returns, after)
-    _write(directory / "evaluations.csv", all_rows, before, returns, [*after, ("point", point)])
-
-
-def _write(
-    path: Path,
-    rows: np.ndarray,
-    before: Sequence[Column],
-    returns: Sequence[Column],
-    after: Sequence[Column],
-) -> None:
-    """Writes an index, then the columns' `rows`. Where names clash, the objective keeps its own."""
-    taken = {name for name, _ in returns}
-
-    def unique(name: str) -> str:
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        return name
-
-    header = [unique("index"), *(unique(name) for name, _ in before)]
-    header += [*(name for name, _ in returns), *(unique(name) for name, _ in after)]
-    columns = [np.asarray(column)[rows] for _, column in (*before, *returns, *after)]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        # A leading apostrophe keeps a spreadsheet from running a name as a formula.
-        writer.writerow("'" + name if name.startswith(_FORMULA_STARTS) else name for name in header)
-        writer.writerows(zip(range(len(rows)), *columns, strict=True))
+    files = [("front.csv", front_rows, []), ("evaluations.csv", all_rows, [("point", point)])]
+    for name, rows, last in files:
+        first, own, rest = (
+            [(title, np.asarray(column)[rows]) for title, column in columns]
+            for columns in (before, returns, after + last)
+        )
+        text = sheets.columns_as_csv([("index", range(len(rows))), *first], own, rest)
+        (directory / name).write_bytes(text)

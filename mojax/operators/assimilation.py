@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from mojax.errors import InputError
 from mojax.pareto import nondominated
 from mojax.population import Context, Operator, Population
 from mojax.settings import setting
-from mojax.types import InputError, Key, PyTree
+from mojax.types import Key, PyTree
 
 _TIE = 1e-5  # distances closer than this, relative to the preferences' size, are equal
 

@@ -15,8 +15,9 @@ import numpy as np
 import pytest
 
 import mojax
+import mojax_envs
 from mojax.host import config
-from mojax.host.train_command import _argument
+from mojax.host.flags import _argument
 
 TASK = """
 import jax.numpy as jnp, mojax
@@ -206,9 +207,14 @@ def test_a_tasks_argument_takes_the_kind_of_its_default(default, given, expected
     assert _argument(Parameter("x", Parameter.KEYWORD_ONLY, default=default), given) == expected
 
 
-def test_list_names_methods_and_tasks(home):
-    words = mojax_in(home, "list").stdout.split()
-    assert {"assimilation", "mo-vmpo", "pendulum", "hopper-2d"} <= set(words)
+def test_list_names_every_method_and_task_without_loading_jax():
+    script = (
+        "import sys, mojax.host.cli; mojax.host.cli.main(['list']); sys.exit('jax' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    names = [line.split()[0] for line in done.stdout.splitlines()]
+    assert names == ["methods:", *mojax.METHODS, "tasks:", *mojax_envs.TASKS]
+    assert done.returncode == 0
 
 
 def test_a_config_may_have_a_bom_crlf_and_other_spellings(tmp_path):
