@@ -30,6 +30,8 @@ from mojax.types import Discrete
 _ON_REQUEST = Assimilation(assimilate=False, sections=16)
 _STEERED = FrontUnits(), Steering()
 _PPO = OnPolicy(Proximal())
+# Preferences that rest an actuator share a network with those that need it, so none may stray far.
+_FIRM = {"overshoot_penalty": 0.1}
 _VMPO, _LITERAL_VMPO = OnPolicy(vmpo.Scalarized()), OnPolicy(vmpo.Literal())
 # From Table 1 and Section 4 of Kim, Park and Ahn (2022). The batch of 256 is one minibatch.
 _KIM = {
@@ -130,7 +132,11 @@ METHODS = {
         {"default": Recipe(_PPO, (_ON_REQUEST, FrontUnits()))},
     ),
     "conditioned-ppo": Method(
-        {"default": Recipe(_PPO.replace(region=Region()), (FrontUnits(),), size=conditioned_size)},
+        {
+            "default": Recipe(
+                _PPO.replace(region=Region()), (FrontUnits(),), _FIRM, conditioned_size
+            )
+        },
     ),
     "pgmorl": Method(
         {"default": Recipe(_PPO, (_ON_REQUEST, FrontUnits(), Guidance()))},

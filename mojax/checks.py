@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mojax.errors import InputError
-from mojax.types import Box, Discrete, Key, PyTree, Spec, Task, Timestep, shape_of
+from mojax.types import Box, Discrete, Key, PyTree, Spec, Task, Timestep, exactly, shape_of
 
 _TRIALS = 4  # training contains a rare failure, so only one that comes every time is refused
 
@@ -35,6 +35,7 @@ def check_start(env: Any) -> None:
 @functools.partial(
     jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
 )
+@exactly
 def first_step(env: Task, key: Key) -> tuple[PyTree, tuple[PyTree, Timestep]]:
     """Returns a first observation, and what `step` then makes of a random action."""
     (reset_key, action_key, step_key), space = jax.random.split(key, 3), env.spec.action_space
@@ -47,6 +48,7 @@ def first_step(env: Task, key: Key) -> tuple[PyTree, tuple[PyTree, Timestep]]:
     return observation, env.step(step_key, state, action)
 
 
+@exactly
 def check_shapes(env: Any) -> None:
     """The part of `check_env` that only traces, and so costs no compiling."""
     spec = getattr(env, "spec", None)

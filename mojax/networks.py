@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 from mojax.distributions import Categorical, Gaussian, Squashed
 from mojax.errors import InputError
 from mojax.normalize import Moments
-from mojax.types import Box, Discrete, Key, ObservationShape, PyTree, Shape
+from mojax.types import Box, Discrete, Key, ObservationShape, PyTree, Shape, exactly
 
 Activation = Literal["tanh", "relu", "silu", "elu"]
 Head = Literal["plain", "squashed", "values"]
@@ -150,9 +150,9 @@ class Actor:
         space = self.action_space
         return sample if isinstance(space, Box) else nn.one_hot(sample, space.size, dtype="float32")
 
-    @jax.default_matmul_precision("float32")
+    @exactly
     def act(self, policy: PyTree, features: Features, weights: Any = None) -> Array:
-        """The deterministic action, in full precision so that it is the same on any device."""
+        """The deterministic action."""
         inputs = self.inputs(policy, features, weights)
         if self.head == "values":
             utilities = self.values(policy["parameters"], inputs) * weights[..., None, :]

@@ -10,10 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from mojax.types import Environment, Key, PyTree, Timestep, steps_until
-
-# Whatever precision networks learn in, a task's own matmuls are the same on any device.
-_exactly = jax.default_matmul_precision("float32")
+from mojax.types import Environment, Key, PyTree, Timestep, exactly, steps_until
 
 
 class Slots(NamedTuple):
@@ -63,7 +60,7 @@ class Rollout:
     def _horizon(self) -> int:
         return int(min(self.env.spec.horizon, self.limit))
 
-    @_exactly
+    @exactly
     def start(self, key: Key, count: int, *, stagger: bool = False) -> Slots:
         """Starts `count` episodes.
 
@@ -181,7 +178,7 @@ class Rollout:
         keys = jax.random.split(play_key, self.env.spec.horizon + 1)
         return jax.lax.scan(advance, (self.start(start_key, 1), jnp.bool(True)), keys)[1]
 
-    @_exactly
+    @exactly
     def _step(self, keys: Key, slots: Slots, action: Array) -> tuple[Slots, PyTree, Array]:
         """Steps every slot. Also says which went non-finite; their reward and info are zero."""
         state, step = jax.vmap(self.env.step)(keys, _unpacked(slots.state, len(keys)), action)

@@ -17,6 +17,9 @@ PyTree = Any
 Shape = tuple[int, ...]
 ObservationShape = Shape | Mapping[str, "ObservationShape"]
 
+# Whatever precision networks learn in, tasks and trained policies compute alike on every device.
+exactly = jax.default_matmul_precision("float32")
+
 
 @dataclasses.dataclass(frozen=True, init=False)
 class Box:

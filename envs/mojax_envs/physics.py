@@ -173,6 +173,7 @@ def _native_friction_axes() -> contextlib.AbstractContextManager:
 def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Reading]:
     """Steps on the host. It is still a pure function, as it takes and returns the whole state."""
     import mujoco
+    from mujoco import rollout
 
     # XLA's threads drop their Python state after each call, so they cannot keep a workspace each.
     idle: queue.SimpleQueue = queue.SimpleQueue()
@@ -181,19 +182,31 @@ def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Read
     given = parts.mjSTATE_QPOS | parts.mjSTATE_QVEL | parts.mjSTATE_WARMSTART | parts.mjSTATE_CTRL
     edges = np.cumsum([nq, nv, 2, 0 if model.planar else 6 * (compiled.nbody - 1)])
 
+    def roll_out(data: Any, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
+        """In one call, so that Python's lock stays free. It gives only positions and velocities."""
+        starts = np.hstack([np.zeros((len(rows), 1)), before[rows, : nq + nv]])
+        controls = before[rows, None, nq + 2 * nv :].repeat(model.substeps, axis=1)
+        states = np.empty((*controls.shape[:2], starts.shape[1]))
+        arguments = {"state": states, "nstep": model.substeps, "skip_checks": True}
+        rollout.rollout([compiled] * len(rows), [data], starts, controls, **arguments)
+        after[rows, : nq + nv] = states[:, -1, 1:]
+
+    def step_each(data: Any, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
+        for row in rows.tolist():
+            mujoco.mj_setState(compiled, data, before[row], given)
+            mujoco.mj_step(compiled, data, model.substeps)
+            mujoco.mj_rnePostConstraint(compiled, data)
+            parts = data.qpos, data.qvel, data.xpos[1, :2], data.cfrc_ext[1:].ravel()
+            np.concatenate(parts, out=after[row])
+
     def simulate(before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
+        if not len(rows):
+            return
         try:
             data = idle.get_nowait()
         except queue.Empty:
             data = mujoco.MjData(compiled)
-        for row in rows.tolist():
-            mujoco.mj_setState(compiled, data, before[row], given)
-            mujoco.mj_step(compiled, data, model.substeps)
-            after[row, :nq], after[row, nq : nq + nv] = data.qpos, data.qvel
-            if not model.planar:
-                mujoco.mj_rnePostConstraint(compiled, data)
-                after[row, edges[1] : edges[2]] = data.xpos[1, :2]
-                after[row, edges[2] :] = data.cfrc_ext[1:].flat
+        (roll_out if model.planar else step_each)(data, before, after, rows)
         idle.put(data)
 
     def on_host(inputs: np.ndarray) -> np.ndarray:

@@ -80,6 +80,7 @@ def train(flags: argparse.Namespace, clock: Clock) -> None:
     discrete = isinstance(env.action_space, gymnasium.spaces.Discrete)
     chosen = settings(flags.method, flags.size, discrete) | {"log": False, "seed": 0}
     chosen |= {"gamma": task.discount if task else 0.99}
+    chosen |= {"per": True} if flags.prioritised else {}
     arguments = {"total_timesteps": 10**9, "eval_env": other, "ref_point": np.zeros(objectives)}
     if flags.method == "pgmorl":
         from morl_baselines.multi_policy.pgmorl.pgmorl import PGMORL
@@ -123,6 +124,7 @@ def main() -> None:
     parser.add_argument("method", choices=["gpi-ls", "envelope", "capql", "pgmorl"])
     parser.add_argument("task")
     parser.add_argument("--size", choices=["default", "light", "tiny"], default="default")
+    parser.add_argument("--prioritised", action="store_true", help="replay by priority")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--marks", type=int, default=10, help="points of the curve")
@@ -137,7 +139,9 @@ def main() -> None:
     versions = {
         name: importlib.metadata.version(name) for name in ("morl-baselines", "torch", "jax")
     }
-    record = {name: getattr(flags, name) for name in ("method", "task", "size", "threads")}
+    record = {
+        name: getattr(flags, name) for name in ("method", "task", "size", "prioritised", "threads")
+    }
     text = json.dumps(record | {"versions": versions, "curve": clock.curve})
     print(text)
     if flags.save:

@@ -21,6 +21,7 @@ from mojax.settings import setting
 from mojax.types import Environment, Key, PyTree
 
 _LEAST_ITERATIONS = 200
+_CONDITIONED_PASSES = 1500  # over a batch in a whole run, which more epochs make up if it is short
 _VALUE_MEMORY = 50  # iterations over which the units of the critic's targets are averaged
 
 
@@ -65,11 +66,15 @@ class OnPolicy(Iteration):
         """
         foresight = min(max(budget.spec.reach, 200), 1000)
         environments = budget.steps // (_LEAST_ITERATIONS * self.rollout_length)
-        most = (128 if self.region.conditioned else 32) * budget.widening
-        return {
+        least, most = (32, 128) if self.region.conditioned else (4, 32)
+        environments = max(2 ** max(environments.bit_length() - 1, 0), least)
+        # One agent has every preference to learn, in no more iterations than a member has for one.
+        passes = round(_CONDITIONED_PASSES * self.iteration_steps / budget.steps)
+        keen = {"rollout_length": 32, "epochs": min(max(passes, 2), 5)}
+        return (keen if self.region.conditioned else {}) | {
             "learning_rate": 4e-3,
             "activation": "silu" if budget.spec.long else "tanh",
-            "environments": min(2 ** max(environments.bit_length() - 1, 2), most),
+            "environments": min(environments, most * budget.widening),
             "discount": min(budget.return_discount, 1 - 1 / foresight),
             "episode_limit": budget.spec.reach,
             "trace_decay": max(0.95, 1 - 20 / foresight),

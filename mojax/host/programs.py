@@ -1,7 +1,6 @@
 """A trainer's `init`, `step` and `finish`, compiled for one job or for a batch of them."""
 
 import functools
-import importlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,9 +14,6 @@ from mojax.host.jobs import Job
 from mojax.sharding import RUNS
 from mojax.training import Result, RunState, Trainer, layout
 from mojax.types import PyTree
-
-# LLVM's higher levels make a run no faster, and take a fifth longer to compile.
-_CPU_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
 
 
 class Programs:
@@ -42,25 +38,18 @@ class Programs:
             _staged(Trainer.init, mesh).eval_shape(self._settings, self._keys), self._sharding
         )
 
-    def compile(self, importing: Sequence[str] = ()) -> list[jax.stages.Compiled]:
-        """Tracing holds Python's lock and compiling does not, so it and imports overlap that."""
+    def compile(self) -> list[jax.stages.Compiled]:
+        """Tracing holds Python's lock and compiling does not, so the two overlap."""
         arguments = {
             Trainer.step: self.shapes,
             Trainer.init: self._keys,
             Trainer.finish: self.shapes,
         }
-        on_cpu = self._mesh.devices.flat[0].platform == "cpu"
-        plain = jax.config.values["jax_disable_most_optimizations"]
-        options = _CPU_OPTIONS if on_cpu and not plain else None
         with ThreadPoolExecutor() as pool:
             futures = {
-                stage: pool.submit(
-                    _staged(stage, self._mesh).lower(self._settings, x).compile, options
-                )
+                stage: pool.submit(_staged(stage, self._mesh).lower(self._settings, x).compile)
                 for stage, x in arguments.items()
             }
-            for module in importing:
-                importlib.import_module(module)
         self._stages = {stage: future.result() for stage, future in futures.items()}
         return list(self._stages.values())
 
