@@ -1,3 +1,5 @@
+import re
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -78,10 +80,55 @@ def test_unbounded_actions_are_refused():
 COUNTERS = {horizon: counter(horizon) for horizon in (1, 10, 200, 1000)}
 
 
-@given(st.sampled_from(list(mojax.METHODS)), st.floats(5.5, 11), st.sampled_from(list(COUNTERS)))
-def test_a_run_uses_most_of_its_budget_and_never_more(method, digits, horizon):
-    trainer = mojax.make(method, COUNTERS[horizon], steps=int(10**digits))
+@given(
+    st.sampled_from(list(mojax.METHODS)),
+    st.floats(5.8, 11),
+    st.sampled_from(list(COUNTERS)),
+    st.sampled_from(["cpu", "accelerator"]),
+)
+def test_a_run_uses_most_of_its_budget_and_never_more(method, digits, horizon, hardware):
+    steps = int(10 ** (digits - 0.3 * (hardware == "cpu")))  # an accelerator has twice the members
+    trainer = mojax.make(method, COUNTERS[horizon], steps=steps, hardware=hardware)
     assert 0.8 * trainer.steps < trainer.generations * trainer.generation_steps <= trainer.steps
+
+
+@pytest.mark.parametrize("method", ["assimilation", "conditioned-ppo", "q-pensieve"])
+def test_an_accelerator_gets_wider_batches_and_its_settings_repeat_anywhere(method, monkeypatch):
+    narrow = mojax.make(method, COUNTERS[200])
+    with monkeypatch.context() as patch:
+        patch.setattr(jax, "default_backend", lambda: "gpu")
+        wide = mojax.make(method, COUNTERS[200])
+    assert (narrow.precision, wide.precision) == ("float32", "tensorfloat32")
+    assert wide.learner.environments >= 4 * narrow.learner.environments
+    depths = [x.generations * x.iterations * x.learner.iteration_updates for x in (narrow, wide)]
+    assert 0.5 < depths[1] / depths[0] < 1.2
+    assert mojax.make(method, COUNTERS[200], **settings.values(wide)) == wide
+
+
+def test_defaults_follow_how_far_the_discount_reaches():
+    far, near = (mojax.make("mo-sac", COUNTERS[1000], return_discount=x).learner for x in (1, 0.9))
+    assert (far.episode_limit, far.return_steps) == (1000, 16)
+    assert (near.episode_limit, near.return_steps) == (29, 4)  # 0.9 ** 29 is just under 0.05
+
+
+def test_only_learning_runs_at_a_lower_precision():
+    def step(key, state, action):
+        state, timestep = Targets().step(key, state, action)
+        return jnp.ones((2, 2)) @ state, timestep
+
+    def precisions(function, *arguments):
+        found = re.findall(r"precision=(\(?[\w.]+)", str(jax.make_jaxpr(function)(*arguments)))
+        return {"BF16" in text for text in found}
+
+    trainer = tiny("mo-ppo", stepping(step), precision="bfloat16")
+    state, rollout = (
+        jax.eval_shape(trainer.init, jax.random.key(0)),
+        mojax.Rollout(trainer.env, abs),
+    )
+    assert precisions(trainer.step, state) == {True, False}
+    assert precisions(trainer.finish, state) == {False}
+    with jax.default_matmul_precision("BF16_BF16_F32"):
+        assert precisions(lambda key: rollout.record(key, jnp.sum), jax.random.key(0)) == {False}
 
 
 def test_the_grid_is_the_papers():

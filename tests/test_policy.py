@@ -60,3 +60,11 @@ def test_select_keeps_to_the_floors(policy):
 def test_bad_input_is_named(policy, observation, preference, message):
     with pytest.raises(mojax.InputError, match=message):
         policy.act(observation, preference)
+
+
+def test_take_keeps_the_chosen_points_and_index_names_the_one_that_acts(policy):
+    assert policy.index([[0, 1], [100, 1], [1, 0]]).tolist() == [0, 1, 2]
+    few = policy.take([-1, 0])
+    assert few.front.returns.tolist() == [[6, -1000], [1, -10]]
+    assert few.act(np.zeros((2, 2)), [[1, 0], [0, 1]]).ravel().tolist() == pytest.approx([2, 0])
+    assert few.act(np.zeros((2, 2)), [[1, 0], [2, 0]]).ravel().tolist() == pytest.approx([2, 2])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from toys import counter
 
+import mojax
 from mojax.rollout import Rollout
 
 KEY = jax.random.key(0)
@@ -55,3 +56,18 @@ def test_identical_episodes_report_identical_returns(ends_at, discount, total):
     episodes = rollout.evaluate(KEY, rollout.start(KEY, 2), idle, discount)
     assert episodes.returns.tolist() == [[total, -2 * total]] * 2
     assert episodes.info["episode_length"].tolist() == [ends_at or 4] * 2
+
+
+def test_a_limit_cuts_training_episodes_short_as_a_time_limit_does():
+    rollout, key = mojax.Rollout(counter(100), lambda x: x, limit=3), jax.random.key(0)
+    behave = lambda features, _: (jnp.zeros(1, int), None)  # noqa: E731
+    _, seen = rollout.collect(key, rollout.start(key, 1), behave, jnp.zeros((7, 1)))
+    assert seen.next_features[:, 0, 0].tolist() == [1, 2, 3, 1, 2, 3, 1]
+    assert not seen.terminated.any()
+
+
+@pytest.mark.parametrize(("negligible", "total"), [(0, 2 - 2**-9), (0.2, 1.75)])
+def test_an_evaluation_can_leave_out_what_the_discount_makes_negligible(negligible, total):
+    rollout, key = mojax.Rollout(counter(10), lambda x: x), jax.random.key(0)
+    slots, act = rollout.start(key, 1), lambda features: jnp.zeros(1, int)
+    assert rollout.evaluate(key, slots, act, 0.5, negligible=negligible).returns[0, 0] == total

@@ -64,21 +64,22 @@ def program_hash(env: Task) -> str:
 def same_task(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     """Whether two summaries are of one task.
 
-    A built-in one is known by its name and options. Otherwise programs can be compared where the
-    same JAX traced both, and elsewhere only sources can.
+    Programs can be compared where the same JAX traced both. Elsewhere a built-in task is known by
+    its name and options, and any other by its source as well.
     """
 
     def agree(*names: str) -> bool:
         return all(one.get(name) == other.get(name) for name in names)
 
-    if one["task"] in TASKS and agree("task", "task_options"):
-        return True
     versions = [
         [x.get("versions", {}).get(name) for name in ("jax", "mojax")] for x in (one, other)
     ]
     if versions[0] == versions[1] and agree("platform") and "task_program_hash" in one:
         return agree("task_program_hash")
-    return agree("task", "task_options", "task_source_hash", "objectives")
+    own = () if one["task"] in TASKS else ("task_source_hash", "objectives")
+    return agree("task", *own) and (one.get("task_options") or {}) == (
+        other.get("task_options") or {}
+    )
 
 
 def history(directory: Path) -> list[dict[str, Any]]:

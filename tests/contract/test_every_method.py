@@ -111,8 +111,9 @@ def test_every_setting_has_an_effect(method, preset):
     others = {"activation": "elu", "hidden_sizes": (4,), "return_discount": 0.5, "sections": 1}
     others |= {"rounds": 1, "actor_share": 0.5, "neighbours": 1, "noise_persistence": 5}
     others |= {"warmup_share": 0.9, "sparsity_weight": 50, "learning_rate": 0.01}
+    others |= {"precision": "bfloat16", "episode_limit": 2}
     for field, value in settings.declared(trainer):
-        if field.name == "reference_point":  # it only labels results; the storage tests cover it
+        if field.name in ("reference_point", "hardware"):  # they label results, and size defaults
             continue
         if field.name == "sections" and not known["assimilate"]:
             continue

@@ -207,6 +207,35 @@ def test_a_tasks_argument_takes_the_kind_of_its_default(default, given, expected
     assert _argument(Parameter("x", Parameter.KEYWORD_ONLY, default=default), given) == expected
 
 
+def test_bench_counts_each_cases_steps_updates_and_flops(home):
+    small = "--hidden-sizes", "8", "--environments", "4", "--rollout-length", "8", "--seconds", "0"
+    arguments = "bench", "mo-ppo", "own.py:dial", *small, "--members", "2", "3", "--out", "bench"
+    done = mojax_in(home, *arguments, "--devices", "1")
+    rows = json.loads((home / "bench" / "bench.json").read_text())
+    assert [(row["members"], row["devices"]) for row in rows] == [(2, 1), (3, 1)]
+    assert f"{rows[1]['steps_per_second']:,.0f}" in done.stdout
+    # An iteration has 32 steps and 8 updates. The actor is 1x8x1 and the critic 1x8x2. A step is
+    # acted on, valued before and after, and twice passed forwards and back short of the input.
+    each_step = 2 * (16 + 2 * 24 + 2 * (3 * (16 + 24) - 2 * 8))
+    for row in rows:
+        steps = row["learned_steps_per_second"]
+        assert row["updates_per_second"] == pytest.approx(steps / 4)
+        assert row["flops_per_second"] == pytest.approx(each_step * steps)
+    assert (home / "bench" / "bench.png").stat().st_size
+    assert "exists already" in mojax_in(home, *arguments).stderr
+
+
+def test_compiled_programs_are_kept_in_the_users_cache(tmp_path):
+    script = "import jax; from mojax.host import devices; devices.start(None)\n"
+    script += (
+        "jax.config.update('jax_persistent_cache_min_compile_time_secs', 0); jax.numpy.ones(3)"
+    )
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    assert list(tmp_path.glob("**/mojax/jit_*"))
+
+
 def test_list_names_every_method_and_task_without_loading_jax():
     script = (
         "import sys, mojax.host.cli; mojax.host.cli.main(['list']); sys.exit('jax' in sys.modules)"
