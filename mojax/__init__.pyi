@@ -27,8 +27,8 @@ from .rollout import Rollout as Rollout
 from .settings import setting as setting
 from .snapshots import Snapshots as Snapshots
 from .snapshots import indexed_max as indexed_max
+from .state import RunState as RunState
 from .training import Result as Result
-from .training import RunState as RunState
 from .training import Trainer as Trainer
 from .training import train as train
 from .types import Box as Box

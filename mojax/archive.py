@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from mojax import pareto
+from mojax import pareto, trees
 from mojax.types import PyTree
 
 
@@ -52,7 +52,7 @@ class Archive(struct.PyTreeNode):
     def join(self, other: Self) -> Self:
         """Returns these rows, then those of `other`."""
         other = other.replace(source=other.source + len(jax.tree.leaves(self.stack)[0]))
-        return jax.tree.map(lambda *parts: jnp.concatenate(parts), self, other)
+        return trees.join(self, other)
 
     def best(self, size: int) -> Self:
         """Keeps `size` rows that stand for the front. Of equal returns, the earlier row stays."""

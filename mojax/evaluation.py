@@ -11,7 +11,7 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from mojax import pareto
+from mojax import pareto, trees
 from mojax.archive import Archive
 from mojax.errors import InputError
 from mojax.networks import Actor
@@ -60,7 +60,7 @@ class Evaluator:
     mesh: Mesh
     negligible: float = 0.0
 
-    def score(self, key: Key, rows: Archive | Policy, batches: Sequence[int]) -> list[Scores]:
+    def score(self, key: Key, rows: Archive, batches: Sequence[int]) -> list[Scores]:
         """Scores the valid rows on separate batches of episodes, of the given sizes.
 
         Every policy faces the same start states and the same chance events.
@@ -87,7 +87,9 @@ def _evaluate(
     key: Key, policy: Policy, env: Task, episodes: int, discount: float, mesh: Mesh
 ) -> Scores:
     evaluator = Evaluator(env, policy.actor, discount, mesh)
-    return evaluator.score(key, policy, [episodes])[0]
+    rows = Archive.of(policy.stack, jnp.asarray(policy.rows.preferences)[:, None], jnp.int32(0))
+    rows = rows.replace(source=policy.source, valid=policy.valid)
+    return evaluator.score(key, rows, [episodes])[0]
 
 
 def evaluate(
@@ -126,10 +128,10 @@ def final_front(
     order = jnp.argsort(jnp.where(chosen, scores.returns[:, 0], jnp.inf))
     preferences = candidates.preference
     rows = candidates.source, Front(scores.returns, scores.standard_errors, preferences)
-    source, rows = jax.tree.map(lambda x: _only(chosen, x)[order], rows)
+    source, rows = jax.tree.map(lambda x: x[order], trees.where(chosen, rows))
     agents = len(jax.tree.leaves(candidates.stack)[0])
     needed = jnp.zeros(agents, bool).at[candidates.source].max(chosen)
-    stack = jax.tree.map(lambda x: _only(needed, x), candidates.stack)
+    stack = trees.where(needed, candidates.stack)
     objectives = evaluator.env.spec.objectives
     policy = Policy(evaluator.actor, objectives, stack, source, rows, chosen[order])
     point = jnp.where(chosen, jnp.argsort(order), -1)
@@ -138,14 +140,11 @@ def final_front(
     )
 
 
-def _only(kept: Bool[Array, "rows"], array: Array) -> Array:
-    return jnp.where(kept.reshape(-1, *[1] * (array.ndim - 1)), array, 0)
-
-
 def _summarize(episodes: Episodes, batch: slice, used: Array) -> Scores:
     returns, info, failed = jax.tree.map(lambda x: x[:, batch], episodes)
     count, mean = returns.shape[1], returns.mean(axis=1)
-    errors = returns.std(axis=1) / max(count - 1, 1) ** 0.5
+    # Less the first episode, equal returns have a spread of exactly zero.
+    errors = (returns - returns[:, :1]).std(axis=1) / max(count - 1, 1) ** 0.5
     valid = used & ~failed.any(axis=1) & jnp.isfinite(mean + errors).all(axis=-1)
     mean, errors = jnp.where(valid[:, None], jnp.stack([mean, errors]), 0)
     return Scores(mean, errors, {name: total.mean(axis=1) for name, total in info.items()}, valid)

@@ -57,10 +57,6 @@ class Policy(struct.PyTreeNode):
             )
         return Front(*(np.asarray(column)[np.asarray(self.valid)] for column in self.rows))
 
-    @property
-    def preference(self) -> Float[Array, "capacity objectives"]:
-        return jnp.asarray(self.rows.preferences)
-
     def act(self, observation: Any, preference: Any) -> Array:
         """Returns the action of the point with the greatest `preference` · returns.
 
@@ -150,7 +146,7 @@ def _act_at(self: Policy, row: Array, observation: PyTree) -> Array:
 
 def _act_on(self: Policy, row: Array, features: Array) -> Array:
     policy = jax.tree.map(lambda x: x[self.source[row]], self.stack)
-    return self.actor.act(policy, features, self.preference[row])
+    return self.actor.act(policy, features, self.rows.preferences[row])
 
 
 @jax.jit

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
+from mojax import trees
 from mojax.types import Environment, Key, PyTree, Timestep, exactly, steps_until
 
 
@@ -101,9 +102,9 @@ class Rollout:
             after, step, failed = self._step(keys, slots, action)
             terminated = step.terminated & ~failed
             done = terminated | failed | (after.clock >= self._horizon)
-            reached = _where(failed, before, after.features)
+            reached = trees.where(failed, before, after.features)
             fresh = (time + stride * jnp.arange(count)) % (count * stride)
-            slots = _where(done, jax.tree.map(lambda x: x[fresh], pool), after)
+            slots = trees.where(done, jax.tree.map(lambda x: x[fresh], pool), after)
             return slots, Transitions(
                 before, extras, step.reward, reached, terminated, done, failed
             )
@@ -137,7 +138,7 @@ class Rollout:
         def advance(carry: PyTree) -> PyTree:
             time, running, slots, totals = carry
             slots, gains, ended = play(time, slots)
-            totals = _where(running, jax.tree.map(jnp.add, totals, gains), totals)
+            totals = trees.where(running, jax.tree.map(jnp.add, totals, gains), totals)
             return time + 1, running & ~ended, slots, totals
 
         def unfinished(carry: PyTree) -> Array:
@@ -187,16 +188,9 @@ class Rollout:
         info = {name: jnp.asarray(figure, "float32") for name, figure in step.info.items()}
         numbers = [features, reward, action.reshape(len(reward), -1).astype("float32")]
         failed = ~jnp.isfinite(jnp.concatenate(numbers, axis=-1)).all(axis=-1)
-        reward, info = _where(failed, jax.tree.map(jnp.zeros_like, (reward, info)), (reward, info))
+        reward, info = trees.where(~failed, (reward, info))
         step = Timestep(features, reward, jnp.asarray(step.terminated, bool), info)
         return Slots(_packed(state), features, slots.clock + 1), step, failed
-
-
-def _where(mask: Bool[Array, "envs"], chosen: PyTree, otherwise: PyTree) -> PyTree:
-    """Chooses between two pytrees along their first axis."""
-    return jax.tree.map(
-        lambda a, b: jnp.where(mask.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, otherwise
-    )
 
 
 class _Empty(struct.PyTreeNode):

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from mojax import trees
 from mojax.errors import InputError
 from mojax.types import PyTree
 
@@ -64,11 +65,7 @@ class Snapshots(struct.PyTreeNode):
 
     def join(self, other: Self) -> Self:
         """Returns these slots, then those of `other`."""
-        stack, filled = jax.tree.map(
-            lambda *parts: jnp.concatenate(parts),
-            (self.stack, self.filled),
-            (other.stack, other.filled),
-        )
+        stack, filled = trees.join((self.stack, self.filled), (other.stack, other.filled))
         return type(self)(stack, filled, self.head)
 
 

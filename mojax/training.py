@@ -1,6 +1,5 @@
 """The training loop: a pure function from settings and a key to a Pareto front."""
 
-import enum
 import functools
 from typing import Any, Literal
 
@@ -8,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mojax import pareto, preferences
@@ -19,43 +18,14 @@ from mojax.networks import Precision, matmuls
 from mojax.policy import Policy
 from mojax.population import Context, Learner, Member, Operator, Population
 from mojax.settings import setting
-from mojax.sharding import MEMBERS, map_members, population_mesh, trimmed
+from mojax.sharding import map_members, population_mesh, trimmed
+from mojax.state import RunState, Stream, placed, stream_key
 from mojax.types import Key, PyTree, Task
 
 Hardware = Literal["cpu", "accelerator"]
 Metrics = dict[str, Array]
 _NEGLIGIBLE = 0.01  # selection and monitoring leave out rewards that are discounted below this
 _jit = functools.partial(jax.jit, static_argnames="mesh")
-
-
-class _Stream(enum.IntEnum):
-    """The independent random streams of a run."""
-
-    INIT, GENERATIONS, SELECTION, FINAL = range(4)
-
-
-class RunState(struct.PyTreeNode):
-    """Everything that changes during a run.
-
-    Attributes:
-        seed: The data of the run's key. Each generation folds its own number into it, so the random
-            stream does not depend on how the run is driven.
-        generation: How many generations have finished.
-        population: The members, without their workers.
-        workers: Those, with copies at the end so that they split evenly over the devices.
-        operators: Each operator's own state.
-        archive: The best policies so far.
-    """
-
-    seed: UInt32[Array, "2"]
-    generation: Int[Array, ""]
-    population: Population
-    workers: PyTree
-    operators: tuple[PyTree, ...]
-    archive: Archive
-
-    def key(self, stream: _Stream) -> Key:
-        return _key(self.seed, stream)
 
 
 class Result(struct.PyTreeNode):
@@ -169,7 +139,7 @@ class Trainer(struct.PyTreeNode):
         )
         agent, workers = map_members(
             lambda own, learner: learner.init(own[0], self.env, own[1]),
-            (jax.random.split(_key(seed, _Stream.INIT), self.members), aims),
+            (jax.random.split(stream_key(seed, Stream.INIT), self.members), aims),
             self.learner,
             mesh,
             self.learner.width,
@@ -187,13 +157,13 @@ class Trainer(struct.PyTreeNode):
             states.append(state)
         archive = self._rows(population, generation).empty(self.archive_size)
         state = RunState(seed, generation, population, workers, tuple(states), archive)
-        return _placed(state, mesh)
+        return placed(state, mesh)
 
     @_jit
     def step(self, state: RunState, mesh: Mesh | None = None) -> tuple[RunState, Metrics]:
         """Runs one generation, and returns the new state and the generation's metrics."""
         mesh, generation = population_mesh(mesh, self.members), state.generation + 1
-        key = jax.random.fold_in(state.key(_Stream.GENERATIONS), state.generation)
+        key = jax.random.fold_in(state.key(Stream.GENERATIONS), state.generation)
         operate_key, learn_key = jax.random.split(key)
         operators, population = self._operate(operate_key, state)
         members, workers, metrics = self._learn(
@@ -204,7 +174,7 @@ class Trainer(struct.PyTreeNode):
         probes = population.shared.get("probes", self._probes(members, generation))
         rows = self._unscored(members, probes, generation)
         selected, monitored = self._evaluator(mesh, _NEGLIGIBLE).score(
-            state.key(_Stream.SELECTION), rows, (self.selection_episodes, self.monitor_episodes)
+            state.key(Stream.SELECTION), rows, (self.selection_episodes, self.monitor_episodes)
         )
         returns = jnp.where(selected.valid[:, None], selected.returns, jnp.nan)
         population = population.replace(
@@ -225,7 +195,7 @@ class Trainer(struct.PyTreeNode):
             "front_valid": shown.valid,
         }
         state = RunState(state.seed, generation, population, workers, operators, archive)
-        return _placed(state, mesh), metrics
+        return placed(state, mesh), metrics
 
     @_jit
     def finish(
@@ -237,7 +207,7 @@ class Trainer(struct.PyTreeNode):
         sweeps = jax.vmap(self.learner.region.sweep)(self._centres(members))
         rows = self._unscored(members, sweeps, state.generation)
         policy, evaluations = final_front(
-            state.key(_Stream.FINAL),
+            state.key(Stream.FINAL),
             self._evaluator(population_mesh(mesh, self.members)),
             rows.join(state.archive.replace(valid=older)),
             self.final_episodes,
@@ -324,27 +294,6 @@ def train(trainer: Trainer, key: Key, mesh: Mesh | None = None) -> Result:
         lambda state, _: trainer.step(state, mesh), state, length=trainer.generations
     )
     return trainer.finish(state, metrics, mesh)
-
-
-def _key(seed: Array, stream: _Stream) -> Key:
-    return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), stream)
-
-
-def layout(state: RunState, mesh: Mesh) -> RunState:
-    """How each array is split over `mesh`. Agents are copied whole unless they divide evenly."""
-    even = state.population.parents.shape[-1] % mesh.shape[MEMBERS] == 0
-    whole = jax.tree.map(lambda _: PartitionSpec(), state)
-    split = jax.tree.map(lambda _: PartitionSpec(MEMBERS), state)
-    population = whole.population.replace(members=(split if even else whole).population.members)
-    return whole.replace(population=population, workers=split.workers)
-
-
-def _placed(state: RunState, mesh: Mesh) -> RunState:
-    """Gives the state the same layout after every call, so that `step` compiles once."""
-    if mesh.size == 1:
-        return state
-    shardings = jax.tree.map(functools.partial(NamedSharding, mesh), layout(state, mesh))
-    return jax.lax.with_sharding_constraint(state, shardings)
 
 
 def _repaired(before: PyTree, after: PyTree) -> tuple[PyTree, Bool[Array, ""]]:

@@ -22,14 +22,15 @@ import protocol
 
 import mojax
 
-# The method that the manual recommends, and its steps for a short run and for five minutes.
-ENTRIES = {
-    "deep-sea-treasure-v0": ("conditioned-ppo", 2e6, 1e8),
-    "fruit-tree-v0": ("conditioned-ppo", 2e6, 1e8),
-    "minecart-v0": ("conditioned-ppo", 2e6, 1e8),
-    "mo-lunar-lander-continuous-v3": ("conditioned-ppo", 2e6, 1e8),
-    "mo-hopper-2obj-v5": ("mo-sac", 1e5, 2e6),
-    "mo-halfcheetah-v5": ("mo-sac", 1e5, 2e6),
+METHOD = "conditioned-ppo"  # what the manual recommends for a quick front
+# The steps of a short run, and of one that ends within five minutes.
+STEPS = {
+    "deep-sea-treasure-v0": (1e6, 8e6),
+    "fruit-tree-v0": (1e6, 8e6),
+    "minecart-v0": (1e6, 8e6),
+    "mo-lunar-lander-continuous-v3": (4e6, 4e7),
+    "mo-hopper-2obj-v5": (2e5, 2e6),
+    "mo-halfcheetah-v5": (2e5, 2e6),
 }
 SPEEDUP, LEAST_SECONDS = 20, 15
 
@@ -67,11 +68,11 @@ def attempt(out: Path, task: str, method: str, steps: float, seed: int) -> dict[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("out", type=Path)
-    parser.add_argument("--tasks", nargs="+", choices=ENTRIES, default=ENTRIES)
+    parser.add_argument("--tasks", nargs="+", choices=STEPS, default=STEPS)
     parser.add_argument("--long", action="store_true", help="the five-minute runs, on one seed")
     flags = parser.parse_args()
     for task in flags.tasks:
-        (method, *steps), (peer, best, first) = ENTRIES[task], mark(task)
+        method, steps, (peer, best, first) = METHOD, STEPS[task], mark(task)
         seeds = range(1 if flags.long else 3)
         runs = [attempt(flags.out, task, method, steps[flags.long], seed) for seed in seeds]
         volume, seconds = (

@@ -68,7 +68,7 @@ class Greedy(ReplayLoss):
         return self._noisy(best(agent, features, weights, weights[None], setup)[0], setup)
 
     def draw(self, key: Key, setup: Setup, size: int) -> Draws:
-        weights = setup.preferences(key, (1 + self._others, size))
+        weights = setup.preferences(key, (1, size))
         return Draws(weights[0], weights[1:])
 
     def __call__(
@@ -100,10 +100,6 @@ class Greedy(ReplayLoss):
     def penalty(self, errors: Array, weights: Array, setup: Setup) -> Array:
         return (errors**2).mean(axis=-1)
 
-    @property
-    def _others(self) -> int:
-        return getattr(self, "other_preferences", 0)
-
     def _noisy(self, action: Array, setup: Setup) -> Categorical | Gaussian:
         if isinstance(setup.actor.action_space, Box):
             return Gaussian(action, jnp.full_like(action, jnp.log(self.action_noise)))
@@ -128,7 +124,19 @@ class ConditionedNetwork(Greedy):
         return loss, metrics | {"errors": metrics["errors"].reshape(2, -1).mean(axis=0)}
 
 
-class Envelope(Greedy):
+class Searching(Greedy):
+    """The loss with W drawn for each row."""
+
+    other_preferences: int = setting(
+        2, "random preferences that the critics are also asked about", "[0, 64]", static=True
+    )
+
+    def draw(self, key: Key, setup: Setup, size: int) -> Draws:
+        weights = setup.preferences(key, (1 + self.other_preferences, size))
+        return Draws(weights[0], weights[1:])
+
+
+class Envelope(Searching):
     """The loss of `envelope` (Yang et al., NeurIPS 2019), where W is drawn at random.
 
     Over the run it moves from the vector's error to the utility's:
@@ -136,9 +144,6 @@ class Envelope(Greedy):
         (1 - λ) |y - Q|² + λ (w · (y - Q))²
     """
 
-    other_preferences: int = setting(
-        2, "random preferences that the critics are also asked about", "[0, 64]", static=True
-    )
     homotopy: float = setting(0.9, "share of the loss on utility alone, at the end", "[0, 1]")
 
     def penalty(self, errors: Array, weights: Array, setup: Setup) -> Array:
@@ -146,16 +151,12 @@ class Envelope(Greedy):
         return (1 - share) * vector + share * (errors * weights).sum(axis=-1) ** 2
 
 
-class Improvement(Greedy):
+class Improvement(Searching):
     """The loss of `gpi-ls` (Alegre et al., AAMAS 2023), where w and W come from the support.
 
     Behaviour takes the same max as the target does: generalised policy improvement. Continuous
     actions get TD3's twin critics and smoothed targets (Fujimoto et al., 2018).
     """
-
-    other_preferences: int = setting(
-        2, "random preferences that the critics are also asked about", "[0, 64]", static=True
-    )
 
     def twins(self, spec: Spec) -> int:
         return 2 * super().twins(spec)

@@ -120,17 +120,18 @@ def _frames(
 def _scene(env: Environment, panel: Any, episode: Episode, title: str, height: float) -> Any:
     """Returns a function that shows an episode at some time. One that has ended stands still."""
     panel.suptitle(title, fontsize=10)
-    axes = panel.add_axes((0.13, 1 - 2.6 / height, 0.8, 2.25 / height))
-    text = panel.text(0.13, 0.02, "", fontsize=9, va="bottom")
+    axes = panel.add_axes((0.16, 1 - 2.6 / height, 0.78, 2.25 / height))
+    text = panel.text(0.16, 0.02, "", fontsize=9, va="bottom")
     if not env.spec.draw:
         axes.plot(episode.features[:, :_MOST_TRACES], lw=1)
         axes.tick_params(labelsize=7)
+        axes.text(0.02, 0.94, "observation by step", fontsize=7, transform=axes.transAxes)
         cursor = axes.axvline(0, color="k", lw=1)
 
     def show(time: int) -> None:
         time = min(time, len(episode.totals) - 1)
         totals = zip(env.spec.objectives, episode.totals[time], strict=True)
-        text.set_text("\n".join([f"step {time}", *(f"{name}: {x:,.4g}" for name, x in totals)]))
+        text.set_text("\n".join([f"step {time}", *(f"{name}: {x + 0:,.4g}" for name, x in totals)]))
         if not env.spec.draw:
             return cursor.set_xdata([time, time])
         for artist in [*axes.lines, *axes.patches, *axes.collections, *axes.images, *axes.texts]:

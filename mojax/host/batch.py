@@ -16,7 +16,8 @@ from mojax.host.checkpoints import Checkpoint
 from mojax.host.jobs import Job
 from mojax.host.programs import Programs
 from mojax.sharding import RUNS
-from mojax.training import Result, RunState
+from mojax.state import RunState
+from mojax.training import Result
 from mojax.types import PyTree
 
 _PATIENCE = 3  # generations in a row in which every member may go non-finite

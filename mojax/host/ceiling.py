@@ -11,7 +11,8 @@ from jax.extend.core import jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from mojax.networks import Precision, matmuls
-from mojax.training import RunState, Trainer
+from mojax.state import RunState
+from mojax.training import Trainer
 
 _REPEATS = 8
 

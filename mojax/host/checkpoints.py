@@ -12,7 +12,8 @@ import jax
 import numpy as np
 
 from mojax.errors import InputError, TrainingError
-from mojax.training import Metrics, RunState
+from mojax.state import RunState
+from mojax.training import Metrics
 
 FOLDER = "checkpoints"
 _KEPT = 2  # a batch of runs that is killed between two of its saves still shares the older one

@@ -2,6 +2,8 @@
 
 import csv
 import math
+import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import numpy as np
 from mojax.errors import InputError
 
 _LABELS = "method", "seed"
+_TOTALS = {"total", "sum", "mean", "average"}
 _MOST_BYTES = 50_000_000
 
 Rows = list[tuple[int, list[str]]]
@@ -36,6 +39,7 @@ def read(path: Path, objectives: Sequence[str]) -> dict[tuple[str, str], np.ndar
                 f"{', '.join(objectives)}, and its first row has {', '.join(header)[:200]}"
             )
     fronts: dict[tuple[str, str], list[list[float]]] = {}
+    spellings: dict[str, str] = {}  # a label keeps its first
     for line, row in rows:
         if len(row) < len(header) or any(row[len(header) :]):
             raise InputError(
@@ -47,7 +51,10 @@ def read(path: Path, objectives: Sequence[str]) -> dict[tuple[str, str], np.ndar
             raise InputError(
                 f"line {line} of {path} has {cell!r}, where a number such as -1234.5 belongs"
             )
-        method, seed = ("" if column is None else row[column] for column in labels)
+        if totals := _TOTALS & set(map(_plain, row)):
+            raise InputError(f"line {line} of {path} is a {min(totals)}, not a point; remove it")
+        cells = ("" if column is None else row[column] for column in labels)
+        method, seed = (spellings.setdefault(_plain(x), x) for x in map(_whole, cells))
         fronts.setdefault((method, seed), []).append(point)
     if not fronts:
         raise InputError(f"{path} has no points")
@@ -94,7 +101,12 @@ def _spare(header: Sequence[str]) -> list[int]:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.removeprefix("'").replace("_", " ").casefold().split())
+    name = unicodedata.normalize("NFKC", name).casefold().removeprefix("'").rstrip(".")
+    return " ".join(name.replace("_", " ").split())
+
+
+def _whole(label: str) -> str:
+    return re.sub(r"^(\d+)\.0+$", r"\1", label)
 
 
 def _number(cell: str) -> float:

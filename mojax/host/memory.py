@@ -12,7 +12,8 @@ from jax.sharding import Mesh
 from mojax import settings
 from mojax.errors import InputError
 from mojax.sharding import RUNS
-from mojax.training import RunState, Trainer
+from mojax.state import RunState
+from mojax.training import Trainer
 from mojax.types import PyTree
 
 _WORKING = "environments", "rollout_length", "updates", "batch_size", "hidden_sizes"

@@ -12,7 +12,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mojax.host.jobs import Job
 from mojax.sharding import RUNS
-from mojax.training import Result, RunState, Trainer, layout
+from mojax.state import RunState, layout
+from mojax.training import Result, Trainer
 from mojax.types import PyTree
 
 

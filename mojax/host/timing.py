@@ -15,13 +15,11 @@ from mojax.host.programs import Programs
 from mojax.sharding import population_mesh
 from mojax.training import Trainer
 
-_LEAST_GENERATIONS = 2  # that are timed, after one that is not
-
 
 def bench(trainer: Trainer, seconds: float = 3, mesh: Mesh | None = None) -> dict[str, Any]:
     """Trains for about `seconds`, and returns the figures of `mojax bench`.
 
-    Rates are of the median generation, so learning, evaluation and the operators all count. An
+    Rates are of the median generation after the first, so learning, evaluation and the operators all count. An
     off-policy learner learns from its first step. On a CPU, memory is the whole process's peak.
     """
     if "random_steps" in settings.values(trainer):
@@ -30,13 +28,13 @@ def bench(trainer: Trainer, seconds: float = 3, mesh: Mesh | None = None) -> dic
     programs = Programs(jobs.plan(trainer, 0, None, {}), mesh)
     memory.check_state(trainer, programs.shapes, mesh)
     memory.check_programs(trainer, programs.compile(), mesh)
-    compile_seconds, state = time.perf_counter() - start, programs.step(programs.init())[0]
+    compile_seconds, state = time.perf_counter() - start, jax.block_until_ready(programs.init())
     times: list[float] = []
-    while len(times) < _LEAST_GENERATIONS or sum(times) < seconds:
+    while len(times) < 2 or sum(times[1:]) < seconds:
         start = time.perf_counter()
         state = jax.block_until_ready(programs.step(state)[0])
         times.append(time.perf_counter() - start)
-    peak, each = _peak_bytes(mesh), statistics.median(times)
+    peak, each = _peak_bytes(mesh), statistics.median(times[1:])
     flops = ceiling.generation_flops(trainer, programs.shapes) / each
     most = ceiling.ceiling(tuple(mesh.devices.flat), trainer.precision)
     iterations = trainer.members * trainer.iterations / each

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from mojax import pareto, preferences
+from mojax import pareto, preferences, trees
 from mojax.normalize import reciprocal
 from mojax.operators.assimilation import gather
 from mojax.operators.prediction import Records, predict
@@ -77,14 +77,14 @@ class Guidance(Operator):
     ) -> tuple[GuidanceState, Population]:
         members, returns, count = population.members, population.returns, len(population.parents)
         latest = Records(state.start, members.weights, returns - state.start)
-        records = _joined(latest, jax.tree.map(lambda x: x[:-count], state.records))
+        records = trees.join(latest, jax.tree.map(lambda x: x[:-count], state.records))
 
         unit = reciprocal(population.shared["scale"])
 
         def scaled(returns: Array) -> Array:
             return (returns - population.shared["ideal"]) * unit + 1 + _MARGIN
 
-        known = _joined(Stored(members.agent, members.weights, returns), state.store)
+        known = trees.join(Stored(members.agent, members.weights, returns), state.store)
         rows, kept = best_by_direction(scaled(known.returns), self.bins)
         store = gather(known, rows)
         store = store._replace(returns=jnp.where(kept[:, None], store.returns, jnp.nan))
@@ -203,7 +203,3 @@ def _nearby(key: Key, weights: Float[Array, "objectives"]) -> Float[Array, "7 ob
     side *= reciprocal(jnp.linalg.norm(side))
     turned = (np.cos(_TURNS)[:, None] * ahead + np.sin(_TURNS)[:, None] * side).clip(0)
     return turned / turned.sum(axis=-1, keepdims=True)
-
-
-def _joined(first: PyTree, second: PyTree) -> PyTree:
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts), first, second)

@@ -97,11 +97,17 @@ def test_a_csv_reads_the_same_however_it_was_saved(command, tmp_path, text):
         ("a,b\n1,2,3\n", "has 3 cells"),
         ("1,3\n2,1\n", "needs a header"),
         ("a,b\n", "no points"),
+        ("seed,a,b\n0,1,3\nTotal,1,3\n", "is a total"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )
 def test_a_csv_that_could_be_misread_is_refused(command, tmp_path, text, message):
     assert message in compared(command, tmp_path, text)
+
+
+def test_a_label_is_the_same_in_any_spelling(command, tmp_path):
+    (row,) = compared(command, tmp_path, "method,seed,a,b\nPeer,0,1,3\nPEER,0.0,2,1\n")
+    assert (row["method"], row["seeds"], row["hypervolume"]) == ("Peer", "1", "4.0")
 
 
 def test_one_cap_holds_for_every_front_and_labels_stay_text(command, tmp_path):
