@@ -19,8 +19,9 @@ from mojax.training import Trainer
 def bench(trainer: Trainer, seconds: float = 3, mesh: Mesh | None = None) -> dict[str, Any]:
     """Trains for about `seconds`, and returns the figures of `mojax bench`.
 
-    Rates are of the median generation after the first, so learning, evaluation and the operators all count. An
-    off-policy learner learns from its first step. On a CPU, memory is the whole process's peak.
+    Rates are of the median generation after the first, so learning, evaluation and the operators
+    all count. An off-policy learner learns from its first step. On a CPU, memory is the whole
+    process's peak.
     """
     if "random_steps" in settings.values(trainer):
         trainer = settings.override(trainer, {"random_steps": 0})
