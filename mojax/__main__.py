@@ -1,8 +1,6 @@
-"""`python -m mojax` is the `mojax` command."""
+"""`python -m mojax`."""
 
-import sys
-
-from mojax.host.cli import main
+from mojax.host.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    command()

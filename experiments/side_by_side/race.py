@@ -26,10 +26,10 @@ METHOD = "conditioned-ppo"  # what the manual recommends for a quick front
 # The steps of a short run, and of one that ends within five minutes.
 STEPS = {
     "deep-sea-treasure-v0": (1e6, 8e6),
-    "fruit-tree-v0": (1e6, 8e6),
+    "fruit-tree-v0": (5e5, 8e6),
     "minecart-v0": (1e6, 8e6),
-    "mo-lunar-lander-continuous-v3": (4e6, 4e7),
-    "mo-hopper-2obj-v5": (2e5, 2e6),
+    "mo-lunar-lander-continuous-v3": (3.5e6, 4e7),
+    "mo-hopper-2obj-v5": (1.5e5, 2e6),
     "mo-halfcheetah-v5": (2e5, 2e6),
 }
 SPEEDUP, LEAST_SECONDS = 20, 15

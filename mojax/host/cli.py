@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import importlib.metadata
 import io
@@ -47,6 +48,15 @@ def number(kind: type, least: float, most: float) -> Callable[[str], Any]:
         raise argparse.ArgumentTypeError(f"{text!r} is no {whole}number from {least} to {most}")
 
     return parse
+
+
+def command() -> NoReturn:
+    """`main` as a process. Imports and tracing make millions of objects that last, and looking
+    through those for garbage, as they come and again at the exit, would take seconds."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

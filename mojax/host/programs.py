@@ -39,8 +39,8 @@ class Programs:
             _staged(Trainer.init, mesh).eval_shape(self._settings, self._keys), self._sharding
         )
 
-    def compile(self) -> list[jax.stages.Compiled]:
-        """Tracing holds Python's lock and compiling does not, so the two overlap."""
+    def compile(self, meanwhile: Callable[[], object] = lambda: None) -> list[jax.stages.Compiled]:
+        """Compiling leaves Python's lock free, so tracing and `meanwhile` overlap it."""
         arguments = {
             Trainer.step: self.shapes,
             Trainer.init: self._keys,
@@ -51,6 +51,7 @@ class Programs:
                 stage: pool.submit(_staged(stage, self._mesh).lower(self._settings, x).compile)
                 for stage, x in arguments.items()
             }
+            meanwhile()
         self._stages = {stage: future.result() for stage, future in futures.items()}
         return list(self._stages.values())
 

@@ -1,11 +1,11 @@
 """The host loop: compile, train a generation at a time, show progress, checkpoint and save."""
 
 import contextlib
-import importlib
 import numbers
+import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,8 @@ from mojax.host.reference import with_reference_point
 from mojax.sharding import run_mesh
 from mojax.training import Result, Trainer
 
-_WRITERS = "orbax.checkpoint", "mojax.host.plot"  # slow to import, so that overlaps training
+# Slow to import, so that overlaps compiling, or training if the programs were cached.
+_WRITERS = "tensorboardX", "orbax.checkpoint", "mojax.host.plot"
 
 
 def run(
@@ -79,12 +80,13 @@ def run(
             Progress(planned[0].trainer, progress and processes.is_writer())
         )
         shown.introduce(mesh, len(planned), first)
-        compiled = programs.compile()
+        importer = threading.Thread(target=lambda: paths and [*map(import_module, _WRITERS)])
+        compiled = programs.compile(meanwhile=importer.start)
+        if first:
+            importer.join()
         needed = memory.check_programs(planned[0].trainer, compiled, mesh)
         batch = Batch(planned, paths, programs, mesh, first, started)
         stack.enter_context(batch.writing(memory_bytes=needed))
-        importer = stack.enter_context(ThreadPoolExecutor(1))
-        imported = importer.submit(lambda: paths and list(map(importlib.import_module, _WRITERS)))
         signals = stack.enter_context(processes.deferred_signals())
         while batch.goes_on():
             lines = batch.step()
@@ -98,9 +100,9 @@ def run(
                 signals.append(stop)
                 break
             if due:
-                imported.result()
+                importer.join()
                 batch.checkpoint()
-        imported.result()
+        importer.join()
         batch.checkpoint()
         result, outcomes = batch.finish()
         shown.conclude(planned, outcomes, out)

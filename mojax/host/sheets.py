@@ -32,8 +32,8 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 def estimate(mean: float, margin: float) -> str:
     """A figure and its margin, to the margin's second digit. Without one, to six digits.
 
-    >>> estimate(12345.678, 0.52), estimate(12345.678, 0), estimate(0.5, math.nan)
-    ('12,345.68 ± 0.52', '12,345.7 ± 0.0', '0.5')
+    >>> estimate(345.678, 0.52), estimate(12345.678, 0), estimate(0.5, math.nan)
+    ('345.68 ± 0.52', '12,345.7 ± 0.0', '0.5')
     """
     if not math.isfinite(mean + margin):
         return f"{mean:,.0f}" if abs(mean) >= 1e5 else f"{mean:,.6g}"
