@@ -86,7 +86,7 @@ def indexed_max(
 ) -> Best:
     """For each sample, max over snapshots Q' and candidates λ' of λ · Q'(inputs, λ').
 
-    An empty slot or a non-finite value never wins; a sample that has nothing else gets -inf.
+    An empty slot costs nothing. Neither it nor a non-finite value ever wins; a sample that has nothing else gets -inf.
     Gradients reach `inputs` and `preferences`, and never the snapshots. They cost little more than
     one critic's: all pairs are ranked first, and then each sample goes through its winner alone.
 
@@ -111,15 +111,26 @@ def indexed_max(
         return (values * jnp.expand_dims(weights, tuple(range(1, values.ndim - 1)))).sum(axis=-1)
 
     def rank(rows: PyTree) -> Best:
+        @jax.jit  # so that finding the shape does not trace it a second time
+        def ask(parameters: PyTree) -> Array:
+            utilities = jax.vmap(utility, (None, None, 0))(parameters, rows, candidates)
+            return jnp.where(jnp.isfinite(utilities), utilities, -jnp.inf)
+
         def of_slot(slot: PyTree) -> Array:
-            utilities = jax.vmap(utility, (None, None, 0))(slot[0], rows, candidates)
-            return jnp.where(slot[1] & jnp.isfinite(utilities), utilities, -jnp.inf)
+            empty = jnp.full_like(ask.eval_shape(slot[0]), -jnp.inf)
+            return jax.lax.cond(slot[1], ask, lambda _: empty, slot[0])
 
         utilities = jax.lax.map(of_slot, (stack, snapshots.filled))
         utilities = utilities.reshape(-1, *utilities.shape[2:])
         return Best(utilities.max(axis=0), *jnp.divmod(utilities.argmax(axis=0), len(candidates)))
 
     rows = inputs, jnp.asarray(preferences)
+    if slots == len(candidates) == 1:  # there is nothing to rank
+        only = utility(jax.tree.map(lambda x: x[0], stack), rows, candidates[0])
+        first = jnp.zeros(only.shape, "int32")
+        return Best(
+            jnp.where(snapshots.filled[0] & jnp.isfinite(only), only, -jnp.inf), first, first
+        )
     best = rank(jax.lax.stop_gradient(rows))
     if best.utility.ndim > 1:
         return rank(rows)
