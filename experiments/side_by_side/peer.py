@@ -103,7 +103,7 @@ def train(flags: argparse.Namespace, clock: Clock) -> None:
         return protocol.hypervolume(flags.task, policies)
 
     clock.score = clock.score if flags.rate else score
-    with contextlib.suppress(Finished), contextlib.redirect_stdout(sys.stderr):
+    with contextlib.suppress(Finished):
         while True:  # GPI-LS returns when it runs out of corner weights, and may yet improve
             agent.train(**arguments)
 
@@ -135,7 +135,8 @@ def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: flags.threads])
 
     marks = np.linspace(0, flags.seconds, flags.marks + 1)[1:].tolist()
-    train(flags, clock := Clock(marks, flags.threads))
+    with contextlib.redirect_stdout(sys.stderr):
+        train(flags, clock := Clock(marks, flags.threads))
     versions = {
         name: importlib.metadata.version(name) for name in ("morl-baselines", "torch", "jax")
     }
