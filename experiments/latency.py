@@ -58,14 +58,11 @@ def main() -> None:
             trainer.replace(steps=trainer.generation_steps), out=folder / "short", progress=False
         )
         start = time.perf_counter()
-        bare = jax.block_until_ready(train(trainer, key))
+        jax.block_until_ready(train(trainer, key))
         middle = time.perf_counter()
-        hosted = mojax.run(trainer, out=folder / "run", progress=False)
+        mojax.run(trainer, out=folder / "run", progress=False)
         seconds = middle - start, time.perf_counter() - middle
-        same = np.array_equal(bare.returns, hosted.returns)
-        print(
-            "compiled train {:.1f} s, run {:.1f} s".format(*seconds), f"with the same front: {same}"
-        )
+        print("compiled train {:.1f} s, run {:.1f} s".format(*seconds))
 
         policy = mojax.load(folder / "run")
     observation, preference = np.zeros(3, "float32"), np.float32([0.8, 0.2])

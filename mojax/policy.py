@@ -179,5 +179,7 @@ def _arrays(value: Any) -> Any:
         return {name: _arrays(part) for name, part in value.items()}
     if isinstance(value, np.ndarray | jax.Array):
         return value
-    traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
-    return jnp.asarray(value) if traced else np.asarray(value, "float32")
+    try:
+        return np.asarray(value, "float32")
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value)

@@ -86,7 +86,9 @@ def indexed_max(
 ) -> Best:
     """For each sample, max over snapshots Q' and candidates λ' of λ · Q'(inputs, λ').
 
-    An empty slot costs nothing. Neither it nor a non-finite value ever wins; a sample that has nothing else gets -inf.
+    An empty slot costs nothing. Neither it nor a non-finite value ever wins; a sample that has
+    nothing else gets -inf.
+
     Gradients reach `inputs` and `preferences`, and never the snapshots. They cost little more than
     one critic's: all pairs are ranked first, and then each sample goes through its winner alone.
 
