@@ -9,7 +9,7 @@ from mojax.host import cli, devices
 @pytest.fixture
 def command(capsys, monkeypatch, tmp_path):
     """Runs `mojax ...` in this process. Returns its status, stdout and stderr."""
-    monkeypatch.setattr(devices, "start", lambda *arguments: None)
+    monkeypatch.setattr(devices, "start", lambda *arguments, **options: None)
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
