@@ -1,6 +1,7 @@
 """Three simulators behind one interface. None is imported until it is needed."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import importlib.metadata
@@ -16,12 +17,14 @@ import jax
 import jax.numpy as jnp
 import joblib
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array, Float
 
 from mojax.errors import InputError
 from mojax.types import PyTree
 
 Physics = Literal["brax", "mujoco", "mjx"]
+Rows = Float[np.ndarray, "robots numbers"]
 
 _LEAST_SHARE = 8  # robots that make it worth waking a thread
 
@@ -175,56 +178,64 @@ def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Read
     import mujoco
     from mujoco import rollout
 
+    compiled = copy.copy(compiled)
+    compiled.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # one robot is one island
     # XLA's threads drop their Python state after each call, so they cannot keep a workspace each.
     idle: queue.SimpleQueue = queue.SimpleQueue()
-    nq, nv = compiled.nq, compiled.nv
-    parts = mujoco.mjtState
-    given = parts.mjSTATE_QPOS | parts.mjSTATE_QVEL | parts.mjSTATE_WARMSTART | parts.mjSTATE_CTRL
-    edges = np.cumsum([nq, nv, 2, 0 if model.planar else 6 * (compiled.nbody - 1)])
+    nq, nv, substeps = compiled.nq, compiled.nv, model.substeps
+    whole = int(mujoco.mjtState.mjSTATE_FULLPHYSICS)  # the time, positions and velocities
+    edges = np.cumsum([nq, nv, 2, 6 * (compiled.nbody - 1)])
+    outputs = jax.ShapeDtypeStruct((edges[1 if model.planar else 3],), "float32")
 
-    def roll_out(data: Any, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
+    def roll_out(data: Any, roller: Any, starts: Rows, controls: Rows) -> Rows:
         """In one call, so that Python's lock stays free. It gives only positions and velocities."""
-        starts = np.hstack([np.zeros((len(rows), 1)), before[rows, : nq + nv]])
-        controls = before[rows, None, nq + 2 * nv :].repeat(model.substeps, axis=1)
-        states = np.empty((*controls.shape[:2], starts.shape[1]))
-        arguments = {"state": states, "nstep": model.substeps, "skip_checks": True}
-        rollout.rollout([compiled] * len(rows), [data], starts, controls, **arguments)
-        after[rows, : nq + nv] = states[:, -1, 1:]
+        states, models = np.empty((len(starts), substeps, 1 + nq + nv)), [compiled] * len(starts)
+        controls = controls[:, None].repeat(substeps, axis=1)
+        roller.rollout(
+            models, [data], starts, controls, state=states, nstep=substeps, skip_checks=True
+        )
+        return states[:, -1, 1:]
 
-    def step_each(data: Any, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
-        for row in rows.tolist():
-            mujoco.mj_setState(compiled, data, before[row], given)
-            mujoco.mj_step(compiled, data, model.substeps)
+    def step_each(data: Any, _: Any, starts: Rows, controls: Rows) -> Rows:
+        results = np.empty((len(starts), *outputs.shape))
+        for start, control, result in zip(starts, controls, results, strict=True):
+            mujoco.mj_setState(compiled, data, start, whole)
+            data.ctrl, data.qacc_warmstart = control, 0
+            mujoco.mj_step(compiled, data, substeps)
             mujoco.mj_rnePostConstraint(compiled, data)
             parts = data.qpos, data.qvel, data.xpos[1, :2], data.cfrc_ext[1:].ravel()
-            np.concatenate(parts, out=after[row])
+            np.concatenate(parts, out=result)
+        return results
 
-    def simulate(before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
-        if not len(rows):
-            return
+    def simulate(after: Rows, starts: Rows, controls: Rows) -> None:
         try:
-            data = idle.get_nowait()
+            workspace = idle.get_nowait()
         except queue.Empty:
-            data = mujoco.MjData(compiled)
-        (roll_out if model.planar else step_each)(data, before, after, rows)
-        idle.put(data)
+            workspace = mujoco.MjData(compiled), rollout.Rollout(nthread=0)
+        advance = roll_out if model.planar else step_each
+        after[:] = advance(*workspace, starts.astype(float), controls.astype(float))
+        idle.put(workspace)
 
-    def on_host(inputs: np.ndarray) -> np.ndarray:
-        before = np.asarray(inputs, float).reshape(-1, inputs.shape[-1])
-        after = np.full((len(before), edges[-1]), np.nan, "float32")
-        rows = np.flatnonzero((np.abs(before) < mujoco.mjMAXVAL).all(axis=1))
-        first, *others = np.array_split(rows, max(1, min(_cores(), len(rows) // _LEAST_SHARE)))
-        jobs = [_threads().submit(simulate, before, after, share) for share in others]
-        simulate(before, after, first)
+    def on_host(_: Any, *buffers: Any) -> None:
+        after, *given = (np.asarray(x).reshape(-1, x.shape[-1]) for x in buffers)
+        shares = max(1, min(_cores(), len(after) // _LEAST_SHARE))
+        first, *others = ([x[n::shares] for x in (after, *given)] for n in range(shares))
+        jobs = [_threads().submit(simulate, *share) for share in others]
+        simulate(*first)
         for job in jobs:
             job.result()
-        return after.reshape(*inputs.shape[:-1], -1)
+
+    # `jax.pure_callback` copies through the device, which takes longer than three robots' steps.
+    call = buffer_callback(on_host, outputs, vmap_method="broadcast_all")
 
     def step(state: Reading, action: Array) -> Reading:
-        inputs = jnp.concatenate([state.position, state.velocity, jnp.zeros(nv, "float32"), action])
-        shape = jax.ShapeDtypeStruct((edges[-1],), "float32")
-        outputs = jax.pure_callback(on_host, shape, inputs, vmap_method="expand_dims")
-        now = Reading(*jnp.split(outputs, edges[:-1]))
+        given = jnp.concatenate([jnp.zeros(1, "float32"), state.position, state.velocity, action])
+        sound = (jnp.abs(given) < mujoco.mjMAXVAL).all()
+        rest = np.concatenate([[0], compiled.qpos0, np.zeros(nv + compiled.nu)], dtype="float32")
+        after = call(*jnp.split(jnp.where(sound, given, rest), [1 + nq + nv]))
+        now = Reading(
+            *jnp.split(jnp.where(sound, after, jnp.nan), edges[:-1].clip(max=outputs.shape[0]))
+        )
         return _planar(now.position, now.velocity) if model.planar else now
 
     return step
