@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from mojax.networks import Features, Network, apply_head, init_head
 from mojax.normalize import Moments, reciprocal
+from mojax.sums import total, weighted
 from mojax.types import Box, Discrete, Key, PyTree
 
 
@@ -60,7 +61,7 @@ class ActionCritic:
     ) -> Float[Array, "twins batch objectives"]:
         """Values one action for each row, as `Actor.encode` gives it."""
         values = self.values(parameters, inputs, action[:, None])
-        return values[:, :, 0] if self._continuous else (values * action[..., None]).sum(axis=2)
+        return values[:, :, 0] if self._continuous else total(values * action[..., None], axis=2)
 
     @property
     def _continuous(self) -> bool:
@@ -73,5 +74,5 @@ def pessimistic(
     """For each sample, the whole vector of the twin whose utility is least."""
     least = values[0]
     for other in values[1:]:
-        least = jnp.where((weights * (other - least)).sum(-1, keepdims=True) < 0, other, least)
+        least = jnp.where(weighted(weights, other - least)[..., None] < 0, other, least)
     return least

@@ -17,7 +17,7 @@ from mojax.errors import InputError
 from mojax.networks import Actor
 from mojax.policy import Front, Policy
 from mojax.rollout import Episodes, Rollout
-from mojax.sharding import map_members, population_mesh, replicated
+from mojax.sharding import brought, map_members, replicated
 from mojax.types import Environment, Key, PyTree, Task
 
 
@@ -111,7 +111,8 @@ def evaluate(
         raise InputError(f"episodes must be at least 1, got {episodes}")
     discount = spec.return_discount if return_discount is None else return_discount
     task = Task(spec, env.reset, env.step)
-    return _evaluate(key, policy, task, episodes, discount, population_mesh(mesh))
+    policy, mesh = brought(policy, mesh)
+    return _evaluate(key, policy, task, episodes, discount, mesh)
 
 
 def final_front(

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from mojax.distributions import Categorical, Gaussian, Squashed
 from mojax.errors import InputError
 from mojax.normalize import Moments
+from mojax.sums import total, weighted
 from mojax.types import Box, Discrete, Key, ObservationShape, PyTree, Shape, exactly
 
 Activation = Literal["tanh", "relu", "silu", "elu"]
@@ -129,7 +130,7 @@ class Actor:
         state, advantages = jnp.split(
             outputs.reshape(*inputs.shape[:-1], -1, self.conditions), [1], -2
         )
-        return state + advantages - advantages.mean(axis=-2, keepdims=True)
+        return state + advantages - total(advantages, -2)[..., None, :] / self.action_space.size
 
     def noise(self, key: Key, batch: Shape) -> Array:
         """Draws what `Distribution.sample` needs."""
@@ -155,8 +156,8 @@ class Actor:
         """The deterministic action."""
         inputs = self.inputs(policy, features, weights)
         if self.head == "values":
-            utilities = self.values(policy["parameters"], inputs) * weights[..., None, :]
-            return self.action(utilities.sum(axis=-1).argmax(axis=-1))
+            utilities = weighted(weights[..., None, :], self.values(policy["parameters"], inputs))
+            return self.action(utilities.argmax(axis=-1))
         return self.action(self.distribution(policy["parameters"], inputs).mode())
 
 

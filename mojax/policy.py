@@ -51,11 +51,8 @@ class Policy(struct.PyTreeNode):
     @property
     def front(self) -> Front:
         """The valid rows, as NumPy arrays."""
-        if self.valid.ndim != 1:
-            raise InputError(
-                "this is a batch of runs; take one with jax.tree.map(lambda x: x[i], ...)"
-            )
-        return Front(*(np.asarray(column)[np.asarray(self.valid)] for column in self.rows))
+        valid = self._single()
+        return Front(*(np.asarray(column)[valid] for column in self.rows))
 
     def act(self, observation: Any, preference: Any) -> Array:
         """Returns the action of the point with the greatest `preference` · returns.
@@ -111,8 +108,16 @@ class Policy(struct.PyTreeNode):
                 "or on other observations"
             )
 
+    def _single(self) -> np.ndarray:
+        """`valid`, on the host."""
+        if self.valid.ndim != 1:
+            raise InputError(
+                "this is a batch of runs; take one with jax.tree.map(lambda x: x[i], ...)"
+            )
+        return np.asarray(self.valid)
+
     def _row(self, index: Any) -> int:
-        points = len(self.front.returns)
+        points = int(np.count_nonzero(self._single()))
         if not -points <= operator.index(index) < points:
             raise IndexError(f"point {index} is not on this front of {points} points")
         return operator.index(index) % points

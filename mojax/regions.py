@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float
 from mojax import preferences
 from mojax.normalize import reciprocal
 from mojax.settings import setting
+from mojax.sums import total
 from mojax.types import Key, Shape
 
 Preference = Float[Array, "objectives"]
@@ -20,7 +21,7 @@ _GOLDEN = 0.618034  # its multiples fill [0, 1) evenly
 def uniform(key: Key, shape: Shape) -> Float[Array, "*batch objectives"]:
     """Draws preferences uniformly from the simplex."""
     mass = jax.random.exponential(key, shape, "float32") + 1e-12
-    return mass / mass.sum(axis=-1, keepdims=True)
+    return mass / total(mass)[..., None]
 
 
 class Point(struct.PyTreeNode):
@@ -80,7 +81,7 @@ class Region(struct.PyTreeNode):
     def nearest(self, centre: Preference, weights: Array) -> Array:
         """Brings preferences into the region, and leaves those inside it as they are."""
         mass = jnp.maximum(weights - (1 - self.radius) * centre, 0)
-        return self._shrink(centre, mass * reciprocal(mass.sum(axis=-1, keepdims=True)))
+        return self._shrink(centre, mass * reciprocal(total(mass))[..., None])
 
     def _shrink(self, centre: Preference, whole: Array) -> Array:
         return (1 - self.radius) * centre + self.radius * whole

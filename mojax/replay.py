@@ -58,6 +58,10 @@ class Replay(struct.PyTreeNode):
     def read(self, places: Int[Array, "*batch"]) -> PyTree:
         return self.unflatten(self.matrix[places])
 
+    def first_leaf(self, places: Int[Array, "*batch"]) -> Float[Array, "*batch size"]:
+        """Reads only that part of each row, flattened."""
+        return self.matrix[places, : math.prod(self.layout[1][0])]
+
     def unflatten(self, flat: Float[Array, "*batch width"]) -> PyTree:
         (structure, shapes), batch = self.layout, flat.shape[:-1]
         edges = np.cumsum([math.prod(shape) for shape in shapes])[:-1]

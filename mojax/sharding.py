@@ -108,5 +108,17 @@ def replicated(tree: PyTree, mesh: Mesh) -> PyTree:
     return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec()))
 
 
+def brought(tree: PyTree, mesh: Mesh | None) -> tuple[PyTree, Mesh]:
+    """Returns `tree` on every device of a population's mesh, and that mesh.
+
+    Few members train on few devices. What they learned can be moved to all of them afterwards, but
+    not within the same compiled program, whose devices are settled.
+    """
+    traced = [x for x in jax.tree.leaves(tree) if isinstance(x, jax.core.Tracer)]
+    settled = max((jax.typeof(x).sharding.mesh.size for x in traced), default=0)
+    mesh = population_mesh(mesh, settled or None)
+    return tree if traced else jax.device_put(tree, NamedSharding(mesh, PartitionSpec())), mesh
+
+
 def trimmed(tree: PyTree, members: int) -> PyTree:
     return jax.tree.map(lambda x: x[:members], tree)

@@ -14,8 +14,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from mojax import trees
 from mojax.errors import InputError
+from mojax.sums import weighted
 from mojax.types import PyTree
 
+_FEW_SLOTS = 3  # up to here, a whole batch for each slot is quicker than small blocks
 _BLOCKS = 8  # that a batch is cut into, when each sample goes through its own winner
 
 
@@ -110,7 +112,7 @@ def indexed_max(
 
     def utility(parameters: PyTree, rows: PyTree, candidate: Array) -> Array:
         values, weights = critic(parameters, rows[0], candidate), rows[1]
-        return (values * jnp.expand_dims(weights, tuple(range(1, values.ndim - 1)))).sum(axis=-1)
+        return weighted(jnp.expand_dims(weights, tuple(range(1, values.ndim - 1))), values)
 
     def rank(rows: PyTree) -> Best:
         @jax.jit  # so that finding the shape does not trace it a second time
@@ -137,16 +139,34 @@ def indexed_max(
     if best.utility.ndim > 1:
         return rank(rows)
     winners = candidates[best.candidate, jnp.arange(len(preferences))]
-    again = _through_winners(utility, stack, slots, best.slot, (rows, winners))
+    through = _slot_by_slot if slots <= _FEW_SLOTS else _in_blocks
+    again = through(utility, stack, slots, best.slot, (rows, winners))
     return best._replace(utility=jnp.where(jnp.isfinite(best.utility), again, -jnp.inf))
 
 
-def _through_winners(
+def _slot_by_slot(
     function: Callable, stack: PyTree, slots: int, winners: Int[Array, "batch"], rows: PyTree
 ) -> Array:
-    """Applies `function(stack[winner], *rows)` to each row, in blocks that share their winner."""
-    if slots == 1:
-        return function(jax.tree.map(lambda x: x[0], stack), *rows)
+    """Applies `function(stack[winner], *rows)` to each row. A slot that wins any takes them all."""
+
+    def through(slot: int) -> Array:
+        won, parameters = winners == slot, jax.tree.map(lambda x: x[slot], stack)
+        # A loser's gradient may be NaN, which multiplying by zero would not remove.
+        own = trees.where(won, rows, jax.lax.stop_gradient(rows))
+        return jnp.where(won, function(parameters, *own), 0)
+
+    def if_it_wins(slot: int) -> Array:
+        return jax.lax.cond((winners == slot).any(), lambda: through(slot), lambda: nothing)
+
+    first = through(0)
+    nothing = jnp.zeros_like(first)
+    return sum(map(if_it_wins, range(1, slots)), first)
+
+
+def _in_blocks(
+    function: Callable, stack: PyTree, slots: int, winners: Int[Array, "batch"], rows: PyTree
+) -> Array:
+    """Does the same in small blocks of rows that share their winner, so each row goes only once."""
     count = len(winners)
     size = -(-count // _BLOCKS)
     blocks = min(count, (count + slots * (size - 1)) // size)  # if every slot ends in a thin block

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from toys import Targets, tiny
 
+import mojax
 from mojax.sharding import map_members, population_mesh, run_mesh
 
 
@@ -34,3 +35,9 @@ def test_environments_and_replay_are_split_over_the_devices_from_the_start(membe
 )
 def test_runs_and_members_use_as_many_devices_as_they_can(members, runs, shape):
     assert run_mesh(None, members, runs).devices.shape == shape
+
+
+def test_a_policy_that_was_trained_on_fewer_devices_can_be_evaluated():
+    policy = mojax.run(tiny("conditioned-ppo", Targets()), progress=False).policy
+    scores = mojax.evaluate(jax.random.key(0), policy, Targets(), 200)
+    np.testing.assert_allclose(scores.returns[policy.valid], policy.front.returns, atol=1e-4)

@@ -27,7 +27,7 @@ def test_the_ring_is_first_in_first_out(slots, pushes):
     assert sorted(ring.stack[ring.filled].tolist()) == list(expected)
 
 
-@pytest.mark.parametrize(("slots", "batch"), [(1, 5), (4, 1), (4, 37), (12, 9)])
+@pytest.mark.parametrize(("slots", "batch"), [(1, 5), (3, 21), (4, 1), (4, 37), (12, 9)])
 @settings(max_examples=6)
 @given(seed=st.integers(0, 99), share=st.floats(0.01, 1))
 def test_value_winner_and_gradient_are_those_of_a_plain_loop(slots, batch, seed, share):
@@ -61,9 +61,10 @@ def indexed(actions, ring, weights, candidates):
     return jax.value_and_grad(total, has_aux=True)(actions)
 
 
-def test_a_broken_critic_never_wins_and_leaves_gradients_finite():
+@pytest.mark.parametrize("slots", [2, 5])
+def test_a_broken_critic_never_wins_and_leaves_gradients_finite(slots):
     good = {"a": jnp.ones((3, 2)), "w": jnp.ones((2, 2))}
-    ring = Snapshots.empty(good, 2).push(jax.tree.map(lambda x: x * jnp.nan, good)).push(good)
+    ring = Snapshots.empty(good, slots).push(jax.tree.map(lambda x: x * jnp.nan, good)).push(good)
     (_, best), gradient = indexed(jnp.ones((5, 3)), ring, jnp.ones((5, 2)), jnp.ones((3, 5, 2)))
     assert best.slot.tolist() == [1] * 5
     assert np.isfinite(gradient).all()

@@ -14,6 +14,7 @@ from jaxtyping import Array
 from mojax.algorithms.experience import Experience
 from mojax.algorithms.replay_loss import Agent, ReplayLoss, Setup
 from mojax.settings import setting
+from mojax.sums import total
 from mojax.types import Key, PyTree
 
 
@@ -31,7 +32,7 @@ class Concave(ReplayLoss):
         def soft_value(actor: PyTree, critic: PyTree, inputs: Array, noise: Array) -> Array:
             actions, chances, logs = setup.actor.distribution(actor, inputs).outcomes(noise)
             least = setup.critic.values(critic, inputs, actions).min(axis=0)
-            return (chances[..., None] * (least - self.temperature * logs[..., None])).sum(axis=1)
+            return total(chances[..., None] * (least - self.temperature * logs[..., None]), axis=1)
 
         (actor, critic), weights = learned[0], batch.preference
         now = setup.actor.inputs(agent.policy, batch.features, weights)

@@ -22,6 +22,7 @@ from mojax.distributions import Categorical, Gaussian
 from mojax.networks import Head
 from mojax.population import Budget
 from mojax.settings import setting
+from mojax.sums import total, weighted
 from mojax.types import Box, Discrete, Key, PyTree, Spec
 
 _SATURATION = 1e-3  # weight of the actor's squared output, which would otherwise stick in the tanh
@@ -68,7 +69,7 @@ class Greedy(ReplayLoss):
         return self._noisy(best(agent, features, weights, weights[None], setup)[0], setup)
 
     def draw(self, key: Key, setup: Setup, size: int) -> Draws:
-        weights = setup.preferences(key, (1, size))
+        weights = setup.preferences(key, (1 + self._others, size))
         return Draws(weights[0], weights[1:])
 
     def __call__(
@@ -80,7 +81,7 @@ class Greedy(ReplayLoss):
             agent, batch, draws, setup
         )
         loss = (batch.usable * self.penalty(errors, weights, setup).sum(axis=0)).mean()
-        metrics = {"critic_loss": loss, "errors": jnp.abs((errors * weights).sum(-1)).mean(axis=0)}
+        metrics = {"critic_loss": loss, "errors": jnp.abs(weighted(weights, errors)).mean(axis=0)}
         if isinstance(setup.actor.action_space, Box):
             policy = setup.actor.distribution(networks.actor, inputs)
             utility = values(agent.networks, inputs, policy.mode(), setup).mean(axis=0) * weights
@@ -99,6 +100,10 @@ class Greedy(ReplayLoss):
 
     def penalty(self, errors: Array, weights: Array, setup: Setup) -> Array:
         return (errors**2).mean(axis=-1)
+
+    @property
+    def _others(self) -> int:
+        return 0
 
     def _noisy(self, action: Array, setup: Setup) -> Categorical | Gaussian:
         if isinstance(setup.actor.action_space, Box):
@@ -131,9 +136,9 @@ class Searching(Greedy):
         2, "random preferences that the critics are also asked about", "[0, 64]", static=True
     )
 
-    def draw(self, key: Key, setup: Setup, size: int) -> Draws:
-        weights = setup.preferences(key, (1 + self.other_preferences, size))
-        return Draws(weights[0], weights[1:])
+    @property
+    def _others(self) -> int:
+        return self.other_preferences
 
 
 class Envelope(Searching):
@@ -148,7 +153,7 @@ class Envelope(Searching):
 
     def penalty(self, errors: Array, weights: Array, setup: Setup) -> Array:
         share, vector = self.homotopy * setup.progress, super().penalty(errors, weights, setup)
-        return (1 - share) * vector + share * (errors * weights).sum(axis=-1) ** 2
+        return (1 - share) * vector + share * weighted(weights, errors) ** 2
 
 
 class Improvement(Searching):
@@ -183,7 +188,7 @@ def values(
     """Q of one action for each row, as `Actor.encode` gives it."""
     if isinstance(setup.actor.action_space, Box):
         return setup.critic.taken(networks.critic, inputs, action)
-    return (setup.actor.values(networks.actor, inputs) * action[..., None]).sum(axis=-2)[None]
+    return total(setup.actor.values(networks.actor, inputs) * action[..., None], axis=-2)[None]
 
 
 def best(
@@ -198,12 +203,12 @@ def best(
     inputs = actor.inputs(agent.policy, jnp.tile(features, (count, 1)), jnp.concatenate(candidates))
     weights = jnp.tile(weights, (count, 1))
     if isinstance(actor.action_space, Discrete):
-        each = (actor.values(agent.networks.actor, inputs) * weights[:, None]).sum(axis=-1)
+        each = weighted(weights[:, None], actor.values(agent.networks.actor, inputs))
         actions, utilities = actor.encode(each.argmax(axis=-1)), each.max(axis=-1)
     else:
         actions = actor.distribution(agent.networks.actor, inputs).mode()
         first = setup.critic.taken(agent.critic[:1], inputs, actions)[0]
-        utilities = (first * weights).sum(axis=-1)
+        utilities = weighted(weights, first)
     if count == 1:
         return actions, candidates[0]
     winners = utilities.reshape(count, batch).argmax(axis=0), jnp.arange(batch)

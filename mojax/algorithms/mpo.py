@@ -22,6 +22,7 @@ from mojax.algorithms.replay_loss import Agent, ReplayLoss, Setup
 from mojax.distributions import Categorical, Gaussian
 from mojax.networks import Head
 from mojax.settings import setting
+from mojax.sums import total
 from mojax.types import Key, PyTree, Spec
 
 
@@ -64,7 +65,9 @@ class Distributional(ReplayLoss):
         return jax.tree.map(lambda dual: dual.clip(-12, 7), duals)
 
     def draw(self, key: Key, setup: Setup, size: int) -> Array:
-        return setup.actor.noise(key, (size, self.action_samples))
+        """In mirrored pairs, which halves the drawing, and centres the samples on the mean."""
+        half = setup.actor.noise(key, (size, (self.action_samples + 1) // 2))
+        return jnp.concatenate([half, -half], axis=1)[:, : self.action_samples]
 
     def __call__(
         self, learned: PyTree, agent: Agent, batch: Experience, draws: Array, setup: Setup
@@ -74,10 +77,10 @@ class Distributional(ReplayLoss):
         then = setup.actor.inputs(agent.policy, batch.next_features)
         # The actions that the critic's target averages over are also the ones that are weighed.
         old, new = (setup.actor.distribution(p, then[:, None]) for p in (agent.target.actor, actor))
-        actions, log_chances, log_fit = _outcomes(old, new, draws)
+        actions, log_chances = _outcomes(old, draws)
         values = setup.critic.values(agent.target.critic, then, actions.clip(-1, 1))[0]
 
-        later = (jnp.exp(log_chances)[..., None] * values).sum(axis=1)
+        later = total(jnp.exp(log_chances)[..., None] * values, axis=1)
         target = batch.reward + batch.discount[:, None] * later
         errors = setup.critic.taken(critic, now, batch.action)[0] - target
         critic_loss = (batch.usable * (errors**2).mean(axis=-1)).mean()
@@ -90,17 +93,29 @@ class Distributional(ReplayLoss):
         actor_loss = (
             constraint_loss(positive(log_multipliers[used]), divergences, bounds[used])
             + self.overshoot_penalty * new.overshoot().mean()
-            - (weights.sum(axis=-1) * log_fit).sum(axis=1).mean()
+            - _fit(old, new, actions, total(weights)).mean()
         )
         metrics = {"critic_loss": critic_loss, "randomness": new.randomness().mean()}
         return critic_loss + temperature_loss + actor_loss, metrics
 
 
-def _outcomes(old: Any, new: Any, noise: Array) -> tuple[Array, Array, Array]:
-    """Each state's actions, the logarithm of each one's share, and what the actor is fitted by."""
+def _outcomes(old: Any, noise: Array) -> tuple[Array, Array]:
+    """Each state's actions, and the logarithm of each one's share."""
     if isinstance(old, Categorical):
-        return noise, old.logits[:, 0], new.logits[:, 0]
-    actions = old.sample(noise)
-    apart = Gaussian(new.mean, old.log_deviation), Gaussian(old.mean, new.log_deviation)
-    shares = jnp.full(noise.shape[:2], -jnp.log(noise.shape[1]))
-    return actions, shares, apart[0].log_probability(actions) + apart[1].log_probability(actions)
+        return noise, old.logits[:, 0]
+    return old.sample(noise), jnp.full(noise.shape[:2], -jnp.log(noise.shape[1]))
+
+
+def _fit(old: Any, new: Any, actions: Array, weights: Float[Array, "batch actions"]) -> Array:
+    """Σ_a weight log π(a|s) for each state, up to a constant.
+
+    A Gaussian's gradient depends on the actions only through their weighted mean and spread.
+    """
+    if isinstance(old, Categorical):
+        return total(weights * new.logits[:, 0])
+    mass = total(weights)[:, None]
+    shares, offsets = (weights / mass)[..., None], actions - old.mean
+    shift, variance = (total(shares * x, axis=1)[:, None] for x in (offsets, offsets**2))
+    moved = Gaussian(new.mean, old.log_deviation).log_probability(old.mean + shift)
+    spread = Gaussian(old.mean, new.log_deviation).log_probability(old.mean + jnp.sqrt(variance))
+    return mass * (moved + spread)

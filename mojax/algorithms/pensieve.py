@@ -26,6 +26,7 @@ from mojax.critics import pessimistic
 from mojax.population import Budget
 from mojax.settings import setting
 from mojax.snapshots import Best, Snapshots, indexed_max
+from mojax.sums import total, weighted
 from mojax.types import Box, Key, PyTree
 
 
@@ -110,7 +111,7 @@ class Pensieve(ReplayLoss):
         values = setup.critic.values(agent.target.critic, inputs, actions)
         values = pessimistic(values, weights[:, None])
         values -= jnp.exp(agent.duals) * log_chances[..., None]
-        target = batch.reward + batch.discount[:, None] * (chances[..., None] * values).sum(axis=1)
+        target = batch.reward + batch.discount[:, None] * total(chances[..., None] * values, axis=1)
         inputs = actor.inputs(agent.policy, batch.features, weights)
         errors = setup.critic.taken(critic, inputs, batch.action) - target
         return (batch.usable * (weights * errors**2).sum(axis=(0, -1))).mean()
@@ -161,7 +162,7 @@ class Pensieve(ReplayLoss):
             values = setup.critic.values(snapshot["critic"], inputs, actions)
             values *= snapshot["scale"] / agent.scale
             values = pessimistic(values, weights[:, None])
-            utility = (values * weights[:, None]).sum(axis=-1, keepdims=True)
+            utility = weighted(weights[:, None], values)[..., None]
             values -= snapshot["margin"] * jnp.abs(stop_gradient(utility))
             return values[:, 0] if isinstance(setup.actor.action_space, Box) else values
 

@@ -13,6 +13,7 @@ from mojax.networks import Head
 from mojax.normalize import Moments, reciprocal
 from mojax.population import Budget, Shared
 from mojax.settings import setting
+from mojax.sums import weighted
 from mojax.types import PyTree, Spec
 
 
@@ -97,7 +98,7 @@ def scalarize(advantages: Array, weights: Array, values: Moments, shared: Shared
     the front has an extent in an objective, the size of its values stands in.
     """
     scale = shared.get("scale", jnp.zeros_like(values.size))
-    return (advantages * weights * reciprocal(jnp.where(scale > 0, scale, values.size))).sum(-1)
+    return weighted(weights, advantages * reciprocal(jnp.where(scale > 0, scale, values.size)))
 
 
 def constraint_loss(multipliers: Array, costs: Array, bounds: Array) -> Float[Array, ""]:

@@ -16,6 +16,7 @@ from mojax.population import Budget
 from mojax.replay import Replay, proportional
 from mojax.rollout import Transitions
 from mojax.settings import setting
+from mojax.sums import total
 from mojax.types import Key, Shape
 
 _CELL = 0.5  # in standard deviations
@@ -63,13 +64,13 @@ def balanced(key: Key, replay: Replay, shape: Shape) -> Int[Array, "*shape"]:
     """
     pool_key, turn_key, shift_key, choice_key = jax.random.split(key, 4)
     places = replay.places(pool_key, (_POOL * math.prod(shape),))
-    features = replay.read(places).features
+    features = replay.first_leaf(places)
     count, width = features.shape
     turn = jax.random.normal(turn_key, (width, 3), "float32") / (_CELL * width**0.5)
     # A few rows tell the features' spread well enough.
     turn *= reciprocal(features[:1024].std(axis=0))[:, None]
     corners = jnp.floor(features @ turn + jax.random.uniform(shift_key, (3,), "float32"))
-    cells = (corners.astype("int32") % _CELLS * _CELLS ** jnp.arange(3)).sum(axis=-1)
+    cells = total(corners.astype("int32") % _CELLS * _CELLS ** jnp.arange(3))
     counts = jnp.zeros(_CELLS**3, "float32").at[cells].add(1)[cells]
     chances = 1 / jnp.maximum(counts, _RARE * count)
     return jax.random.choice(choice_key, places, shape, p=chances / chances.sum())

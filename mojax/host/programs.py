@@ -92,16 +92,23 @@ class Programs:
         return jax.tree.map(describe, state, layout(state, self._mesh))
 
 
-@functools.cache
 def _staged(stage: Callable, mesh: Mesh) -> Any:
+    """On a CPU, LLVM's later passes would take a quarter of the compiling, and gain nothing."""
+    on_cpu = mesh.devices.flat[0].platform == "cpu"
+    return _jitted(stage, mesh, on_cpu and not jax.config.read("jax_disable_most_optimizations"))
+
+
+@functools.cache
+def _jitted(stage: Callable, mesh: Mesh, lighter: bool) -> Any:
     def function(trainer: Trainer, argument: PyTree) -> PyTree:
         return stage(trainer, argument, mesh=mesh)
 
     batched = jax.vmap(function, spmd_axis_name=RUNS) if RUNS in mesh.axis_names else function
+    options: Any = {"compiler_options": {"xla_backend_optimization_level": 1}} if lighter else {}
     whole = NamedSharding(mesh, PartitionSpec())  # what every host must be able to read
     if stage is Trainer.step:
-        return jax.jit(batched, donate_argnums=1, out_shardings=(None, whole))
-    return jax.jit(batched, out_shardings=whole if stage is Trainer.finish else None)
+        return jax.jit(batched, donate_argnums=1, out_shardings=(None, whole), **options)
+    return jax.jit(batched, out_shardings=whole if stage is Trainer.finish else None, **options)
 
 
 def _dtype(leaf: Any) -> np.dtype:

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import rlax
-from toys import Targets, shaken
+from toys import Targets, assert_close, shaken
 
 import mojax
 from mojax.algorithms.experience import Experience
-from mojax.algorithms.mpo import action_weights
+from mojax.algorithms.mpo import _fit, action_weights
 from mojax.algorithms.policy_loss import Minibatch
 from mojax.algorithms.ppo import Proximal
 from mojax.algorithms.replay_loss import Setup
@@ -147,6 +147,21 @@ def test_mo_mpos_weights_and_temperature_gradients_are_rlaxs_for_each_objective(
         slope, expected = jax.grad(theirs, has_aux=True)(temperatures[k], k)
         np.testing.assert_allclose(weights[..., k], expected, atol=1e-5)
         assert slopes[k] == pytest.approx(float(slope), abs=1e-4)
+
+
+def test_mo_mpos_fit_has_the_gradient_of_a_sum_over_the_actions():
+    random = np.random.default_rng(0)
+    old, new = (Gaussian(*0.5 * random.normal(size=(2, 6, 1, 3))) for _ in range(2))
+    actions, weights = old.sample(random.normal(size=(6, 7, 3))), random.random((6, 7))
+
+    def plain(new):
+        density = jax.scipy.stats.norm.logpdf
+        moved = density(actions, new.mean, jnp.exp(old.log_deviation))
+        spread = density(actions, old.mean, jnp.exp(new.log_deviation))
+        return (weights[..., None] * (moved + spread)).sum()
+
+    ours = jax.grad(lambda new: _fit(old, new, actions, weights).sum())(new)
+    assert_close(ours, jax.grad(plain)(new), 1e-4)
 
 
 def test_ppo_is_rlaxs_clipped_loss_on_the_standardised_weighted_advantage():
