@@ -65,6 +65,7 @@ def main() -> None:
                 "whole run {run_seconds:4.0f} s".format(size, objectives, **row),
                 flush=True,
             )
+            jax.clear_caches()  # dozens of programs would use up the process's memory mappings
 
 
 if __name__ == "__main__":

@@ -25,6 +25,13 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def forget_programs():
+    """Linux allows a process 65,530 memory mappings, and XLA crashes when they are used up."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture
 def optimized():
     """For a test that spends its time running."""

@@ -101,10 +101,10 @@ def test_a_new_seed_or_learning_rate_does_not_retrace(method, preset):
 
 @presets
 def test_every_setting_has_an_effect(method, preset):
-    # Bounds only matter once they bind, and snapshots' settings once there are snapshots.
+    # Bounds only matter once they bind. All of these are leaves, so nothing is compiled again.
     ready = {"mean_bound": 1e-4, "spread_bound": 1e-6, "max_gradient_norm": 0.1}
-    ready |= {"learning_rate": 0.02, "aimless_share": 0.3, "snapshots": 1, "snapshot_margin": 0}
-    ready |= {"clip_range": 0.01, "sections": 3, "warmup_share": 0.4}
+    ready |= {"learning_rate": 0.02, "aimless_share": 0.3, "snapshot_margin": 0}
+    ready |= {"clip_range": 0.01, "warmup_share": 0.4}
     known = settings.values(make(method, preset))
     trainer = make(method, preset, **{name: ready[name] for name in ready.keys() & known})
     program = functools.cache(lambda: traced(trainer))
@@ -116,6 +116,8 @@ def test_every_setting_has_an_effect(method, preset):
         if field.name in ("reference_point", "hardware"):  # they label results, and size defaults
             continue
         if field.name == "sections" and not known["assimilate"]:
+            continue
+        if field.name.startswith("snapshot_") and not known["snapshots"]:
             continue
         if field.metadata["pytree_node"]:
             other = others.get(field.name) or (0.5 if value < 0.4 else 0.1)
@@ -184,17 +186,30 @@ def test_a_stopped_and_resumed_run_is_bit_identical_to_one_left_alone(method, tm
     assert len((tmp_path / "metrics.jsonl").read_text().splitlines()) == resumed.generation == 3
 
 
-@presets
-def test_a_policy_loaded_in_a_new_process_gives_the_trained_ones_actions(method, preset, tmp_path):
-    result, observations = trained(method, preset), np.linspace(-2, 2, 10).reshape(5, 2)
-    mojax.save(result, tmp_path)
+@pytest.fixture(scope="session")
+def stranger(tmp_path_factory):
+    """A process that trains nothing. It saves the actions of each run that it is told of."""
     script = """
 import sys, numpy as np, mojax
-policy, observations = mojax.load(sys.argv[1]), np.linspace(-2, 2, 10).reshape(5, 2)
-points = [policy.point(i)(observations) for i in range(len(policy.front.returns))]
-np.save(sys.argv[1] + "/actions.npy", [policy.act(observations, [0.3, 0.7]), *points])
+for path in map(str.strip, sys.stdin):
+    policy, observations = mojax.load(path), np.linspace(-2, 2, 10).reshape(5, 2)
+    points = [policy.point(i)(observations) for i in range(len(policy.front.returns))]
+    np.save(path + "/actions.npy", [policy.act(observations, [0.3, 0.7]), *points])
+    print(flush=True)
 """
-    subprocess.run([sys.executable, "-c", script, tmp_path], check=True, cwd=tmp_path)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=tmp_path_factory.getbasetemp(), **pipes
+    ) as process:
+        yield process
+
+
+@presets
+def test_another_process_loads_a_policy_with_the_same_actions(method, preset, stranger, tmp_path):
+    result, observations = trained(method, preset), np.linspace(-2, 2, 10).reshape(5, 2)
+    mojax.save(result, tmp_path)
+    print(tmp_path, file=stranger.stdin)
+    stranger.stdout.readline()
     points = [result.policy.point(i)(observations) for i in range(result.valid.sum())]
     expected = [result.policy.act(observations, [0.3, 0.7]), *points]
     np.testing.assert_allclose(np.load(tmp_path / "actions.npy"), expected, atol=1e-6)
