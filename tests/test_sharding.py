@@ -39,5 +39,9 @@ def test_runs_and_members_use_as_many_devices_as_they_can(members, runs, shape):
 
 def test_a_policy_that_was_trained_on_fewer_devices_can_be_evaluated():
     policy = mojax.run(tiny("conditioned-ppo", Targets()), progress=False).policy
-    scores = mojax.evaluate(jax.random.key(0), policy, Targets(), 200)
-    np.testing.assert_allclose(scores.returns[policy.valid], policy.front.returns, atol=1e-4)
+    everywhere, at_home = (
+        mojax.evaluate(jax.random.key(0), policy, Targets(), 4, mesh=mesh).returns
+        for mesh in (None, population_mesh(members=1))
+    )
+    assert np.any(at_home)
+    np.testing.assert_allclose(everywhere, at_home, atol=1e-4)
