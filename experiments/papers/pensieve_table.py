@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import answers
-import numpy as np
 import study
 from study import Cell, Study, estimate
 
@@ -91,16 +90,22 @@ _LONG = {
     "discount": 0.99,
     "return_steps": 3,
     "replay_size": 1_000_000,
+    "aimless_share": 0.0,
+}
+# With rewards in their own units and little noise, the cheetah finds a faster gait.
+_CHEETAH = _LONG | {
+    "hidden_sizes": (192, 192),
     "normalize": False,
     "initial_temperature": 0.2,
-    "aimless_share": 0.0,
     "initial_entropy": -0.7,
     "final_entropy": -1.5,
+    "schedule_steps": 7_000_000,
 }
+_WALKER = {"updates": 180, "batch_size": 256, "learning_rate": 1e-3, "final_entropy": -0.5}
 LONG_RUNS = [
-    Cell("halfcheetah-2d", "mo-sac", 7_000_000, 1, settings=_LONG | {"hidden_sizes": (192, 192)}),
-    Cell("walker-2d", "mo-sac", 3_500_000, 1, settings=_LONG),
-    Cell("ant-2d", "mo-sac", 3_500_000, 1, settings=_LONG),
+    Cell("halfcheetah-2d", "mo-sac", 7_900_000, 1, settings=_CHEETAH),
+    Cell("walker-2d", "mo-sac", 5_000_000, 1, settings=_WALKER),
+    Cell("ant-2d", "mo-sac", 3_500_000, 1, settings=_LONG | {"final_entropy": -0.5}),
 ]
 
 
@@ -123,7 +128,7 @@ def ours(saved: Study, cell: Cell) -> tuple[str, str]:
     """HV, in the task's unit, and UT."""
     scores, unit = saved.scores(cell), PUBLISHED[cell.task].unit
     styles = (",.0f", ".2f") if unit == 1 else (".2f", ",.0f")
-    volumes = np.divide(answers.volume(scores, cell.task), unit)
+    volumes = [x / unit for x in answers.volume(scores, cell.task)]
     return estimate(volumes, styles[0]), estimate(answers.utility(scores), styles[1])
 
 
@@ -149,10 +154,11 @@ def long_runs(saved: Study) -> str:
     for cell in LONG_RUNS:
         scores, paper = saved.scores(cell), PUBLISHED[cell.task]
         (volume, utility), run = ours(saved, cell), [study.amount(cell.steps), len(scores)]
-        figures = volume, f"{max(paper.volumes):g}", utility, f"{max(paper.utilities):,}"
+        whole = estimate([x["hypervolume"] / paper.unit for x in scores], ".2f")
+        figures = volume, whole, f"{max(paper.volumes):g}", utility, f"{max(paper.utilities):,}"
         rows.append([f"`{cell.task}`", f"`{cell.method}`", *run, study.seconds(scores), *figures])
-    header = ["Task", "Method", "Steps", "Seeds", "Seconds", "HV, millions", "The paper's best"]
-    return study.table([*header, "UT", "The paper's best"], rows)
+    header = ["Task", "Method", "Steps", "Seeds", "Seconds", "HV, millions", "Of the whole front"]
+    return study.table([*header, "The paper's best", "UT", "The paper's best"], rows)
 
 
 def report(saved: Study, size: str) -> str:

@@ -141,6 +141,7 @@ def _facts(run: Path) -> Score:
         "seed": summary["seed"],
         "steps": summary["steps"],
         "seconds": round(sum(parts), 1),
+        "hypervolume": round(summary["hypervolume"], 1),
         "devices": len(summary["devices"]),
         "mojax": summary["versions"]["mojax"],
     }

@@ -28,9 +28,9 @@ STEPS = {
     "deep-sea-treasure-v0": (1e6, 8e6),
     "fruit-tree-v0": (5e5, 8e6),
     "minecart-v0": (1e6, 8e6),
-    "mo-lunar-lander-continuous-v3": (3.5e6, 5e7),
+    "mo-lunar-lander-continuous-v3": (6e6, 5e7),
     "mo-hopper-2obj-v5": (1.5e5, 6e5),
-    "mo-halfcheetah-v5": (2e5, 6e5),
+    "mo-halfcheetah-v5": (1.5e5, 6e5),
 }
 SPEEDUP, LEAST_SECONDS = 20, 15
 
