@@ -81,7 +81,8 @@ SIZES = {
     "full": dict.fromkeys(PUBLISHED, (PAPER_STEPS, 5)),
 }
 # On the other robots, the reduced size has one long run of one method.
-_LONG = {
+# With rewards in their own units and little noise, the cheetah finds a faster gait.
+_CHEETAH = {
     "environments": 16,
     "rollout_length": 32,
     "updates": 64,
@@ -91,9 +92,6 @@ _LONG = {
     "return_steps": 3,
     "replay_size": 1_000_000,
     "aimless_share": 0.0,
-}
-# With rewards in their own units and little noise, the cheetah finds a faster gait.
-_CHEETAH = _LONG | {
     "hidden_sizes": (192, 192),
     "normalize": False,
     "initial_temperature": 0.2,
@@ -102,10 +100,20 @@ _CHEETAH = _LONG | {
     "schedule_steps": 7_000_000,
 }
 _WALKER = {"updates": 180, "batch_size": 256, "learning_rate": 1e-3, "final_entropy": -0.5}
+_ANT = {
+    "environments": 64,
+    "epochs": 5,
+    "hidden_sizes": (128, 128),
+    "learning_rate": 1e-3,
+    "discount": 0.99,
+    "trace_decay": 0.95,
+    "exploration": 0.5,
+    "final_episodes": 4,
+}
 LONG_RUNS = [
     Cell("halfcheetah-2d", "mo-sac", 7_900_000, 1, settings=_CHEETAH),
     Cell("walker-2d", "mo-sac", 5_000_000, 1, settings=_WALKER),
-    Cell("ant-2d", "mo-sac", 3_500_000, 1, settings=_LONG | {"final_entropy": -0.5}),
+    Cell("ant-2d", "conditioned-ppo", 8_000_000, 1, settings=_ANT),
 ]
 
 
