@@ -209,12 +209,12 @@ def _native_step(model: Model, compiled: Any) -> Callable[[Reading, Array], Read
 
     def simulate(after: Rows, starts: Rows, controls: Rows) -> None:
         try:
-            workspace = idle.get_nowait()
+            data, roller = idle.get_nowait()
         except queue.Empty:
-            workspace = mujoco.MjData(compiled), rollout.Rollout(nthread=0)
+            data, roller = mujoco.MjData(compiled), rollout.Rollout(nthread=0)
         advance = roll_out if model.planar else step_each
-        after[:] = advance(*workspace, starts.astype(float), controls.astype(float))
-        idle.put(workspace)
+        after[:] = advance(data, roller, starts.astype(float), controls.astype(float))
+        idle.put((data, roller))
 
     def on_host(_: Any, *buffers: Any) -> None:
         after, *given = (np.asarray(x).reshape(-1, x.shape[-1]) for x in buffers)
