@@ -32,7 +32,7 @@ def fit(trainer: Trainer, keep: Collection[str]) -> Trainer:
     trainer = suggest(schedule_steps=trainer.steps)
     steps = min(trainer.steps, trainer.schedule_steps)
     widening = 1 if trainer.hardware == "cpu" else trainer.learner.widening
-    budget = Budget(spec, members, max(1, steps // members), trainer.return_discount, widening)
+    budget = Budget(spec, members, max(1, steps // members), widening)
     for _ in range(3):  # a suggestion may build on two others
         trainer = suggest(**trainer.learner.fitted(budget))
 

@@ -104,7 +104,6 @@ class Budget(NamedTuple):
     spec: Spec
     members: int
     steps: int
-    return_discount: float
     widening: int = 1
 
 

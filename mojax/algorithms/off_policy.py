@@ -93,7 +93,7 @@ class OffPolicy(Iteration):
             "random_steps": min(steps // 20, 20_000 * wider),
             "return_steps": min(16 if spec.long else 4, self.rollout_length),
             "aimless_share": min(0.3, 15 / spec.reach),
-            "discount": min(budget.return_discount, 1 - 1 / foresight),
+            "discount": min(budget.spec.return_discount, 1 - 1 / foresight),
             **self.store.fitted(budget),
             **self.loss.fitted(budget),
         }

@@ -75,7 +75,7 @@ class OnPolicy(Iteration):
             "learning_rate": 4e-3,
             "activation": "silu" if budget.spec.long else "tanh",
             "environments": min(environments, most * budget.widening),
-            "discount": min(budget.return_discount, 1 - 1 / foresight),
+            "discount": min(budget.spec.return_discount, 1 - 1 / foresight),
             "episode_limit": budget.spec.reach,
             "trace_decay": max(0.95, 1 - 20 / foresight),
             **self.loss.fitted(budget),
