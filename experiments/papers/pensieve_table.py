@@ -81,37 +81,12 @@ SIZES = {
     "full": dict.fromkeys(PUBLISHED, (PAPER_STEPS, 5)),
 }
 # On the other robots, the reduced size has one long run of one method.
-# With rewards in their own units and little noise, the cheetah finds a faster gait.
-_CHEETAH = {
-    "environments": 16,
-    "rollout_length": 32,
-    "updates": 64,
-    "batch_size": 256,
-    "learning_rate": 1e-3,
-    "discount": 0.99,
-    "return_steps": 3,
-    "replay_size": 1_000_000,
-    "aimless_share": 0.0,
-    "hidden_sizes": (192, 192),
-    "normalize": False,
-    "initial_temperature": 0.2,
-    "initial_entropy": -0.7,
-    "final_entropy": -1.5,
-    "schedule_steps": 7_000_000,
-}
+_PPO = {"epochs": 5, "hidden_sizes": (128, 128), "learning_rate": 1e-3, "final_episodes": 4}
+_CHEETAH = _PPO | {"environments": 128, "discount": 0.98, "trace_decay": 0.9, "exploration": 0.6}
+_ANT = _PPO | {"environments": 64, "discount": 0.99, "trace_decay": 0.95, "exploration": 0.5}
 _WALKER = {"updates": 180, "batch_size": 256, "learning_rate": 1e-3, "final_entropy": -0.5}
-_ANT = {
-    "environments": 64,
-    "epochs": 5,
-    "hidden_sizes": (128, 128),
-    "learning_rate": 1e-3,
-    "discount": 0.99,
-    "trace_decay": 0.95,
-    "exploration": 0.5,
-    "final_episodes": 4,
-}
 LONG_RUNS = [
-    Cell("halfcheetah-2d", "mo-sac", 7_900_000, 1, settings=_CHEETAH),
+    Cell("halfcheetah-2d", "conditioned-ppo", 33_000_000, 1, settings=_CHEETAH),
     Cell("walker-2d", "mo-sac", 5_000_000, 1, settings=_WALKER),
     Cell("ant-2d", "conditioned-ppo", 8_000_000, 1, settings=_ANT),
 ]
