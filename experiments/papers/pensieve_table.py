@@ -9,10 +9,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import answers
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
 import study
 from study import Cell, Study, estimate
 
 import mojax
+from mojax.networks import MLP
 
 METHODS = "q-pensieve", "pensieve-population", "mo-sac", "cn-der", "pgmorl", "pfa"
 WITH_BETA = "pgmorl", "pfa"
@@ -80,15 +84,39 @@ SIZES = {
     "reduced": {"dst-2d": (PAPER_STEPS, 5), "hopper-2d": (750_000, 3)},
     "full": dict.fromkeys(PUBLISHED, (PAPER_STEPS, 5)),
 }
+
+
+class WithoutContacts(nn.Module):
+    """Skips the ant's 78 contact forces. They are mostly zero, and spike once standardised."""
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        body, preference = inputs[:, :27], inputs[:, 105:]
+        return MLP((128, 128), "silu")(jnp.concatenate([body, preference], axis=1))
+
+
 # On the other robots, the reduced size has one long run of one method.
-_PPO = {"epochs": 5, "hidden_sizes": (128, 128), "learning_rate": 1e-3, "final_episodes": 4}
-_CHEETAH = _PPO | {"environments": 128, "discount": 0.98, "trace_decay": 0.9, "exploration": 0.6}
-_ANT = _PPO | {"environments": 64, "discount": 0.99, "trace_decay": 0.95, "exploration": 0.5}
+_PPO = {"epochs": 5, "learning_rate": 1e-3, "final_episodes": 4}
+_CHEETAH = _PPO | {
+    "hidden_sizes": (128, 128),
+    "environments": 128,
+    "discount": 0.98,
+    "trace_decay": 0.9,
+    "exploration": 0.6,
+    "episode_limit": 200,  # with long episodes, it can settle on a slow gait
+}
+_ANT = _PPO | {
+    "network": WithoutContacts(),
+    "environments": 64,
+    "discount": 0.99,
+    "trace_decay": 0.95,
+    "exploration": 0.5,
+}
 _WALKER = {"updates": 180, "batch_size": 256, "learning_rate": 1e-3, "final_entropy": -0.5}
 LONG_RUNS = [
-    Cell("halfcheetah-2d", "conditioned-ppo", 33_000_000, 1, settings=_CHEETAH),
+    Cell("halfcheetah-2d", "conditioned-ppo", 38_000_000, 1, settings=_CHEETAH),
     Cell("walker-2d", "mo-sac", 5_000_000, 1, settings=_WALKER),
-    Cell("ant-2d", "conditioned-ppo", 8_000_000, 1, settings=_ANT),
+    Cell("ant-2d", "conditioned-ppo", 8_500_000, 1, settings=_ANT),
 ]
 
 
