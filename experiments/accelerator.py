@@ -29,7 +29,7 @@ class Case(NamedTuple):
 
 PAPER = "--hidden-sizes 256 256 --batch-size 256 --snapshots 4 --other-preferences 4"
 CASES = {
-    "pendulum": Case("assimilation pendulum", 32, 64e7, 80, "100M steps/s", 161_200),
+    "pendulum": Case("assimilation pendulum", 32, 64e7, 80, "100M steps/s", 161_000),
     "hopper": Case("assimilation hopper-2d", 16, 6e8, 220, "5M steps/s", 2.23e6),
     "pensieve": Case(
         f"pensieve-population pendulum {PAPER} --updates 64",
