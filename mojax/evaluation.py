@@ -17,7 +17,7 @@ from mojax.errors import InputError
 from mojax.networks import Actor
 from mojax.policy import Front, Policy
 from mojax.rollout import Episodes, Rollout
-from mojax.sharding import brought, map_members, replicated
+from mojax.sharding import MEMBERS, brought, map_members, replicated
 from mojax.types import Environment, Key, PyTree, Task
 
 
@@ -74,10 +74,12 @@ class Evaluator:
             act = functools.partial(self.actor.act, policy, weights=preference)
             return rollout.evaluate(key, slots, act, self.discount, wanted, self.negligible)
 
-        own = rows.source, rows.preference, used
+        # The valid rows lie together. Dealt out in turn, they keep every device about as busy.
+        dealt = np.argsort(np.arange(len(used)) % self.mesh.shape[MEMBERS], stable=True)
+        own = jax.tree.map(lambda x: x[dealt], (rows.source, rows.preference, used))
         common = rows.stack, play_key, rollout.start(start_key, sum(batches))
         episodes = map_members(play, own, common, self.mesh, sum(batches))
-        episodes = replicated(episodes, self.mesh)
+        episodes = jax.tree.map(lambda x: x[np.argsort(dealt)], replicated(episodes, self.mesh))
         edges = np.cumsum([0, *batches])
         return [_summarize(episodes, slice(*edges[i : i + 2]), used) for i in range(len(batches))]
 

@@ -5,7 +5,7 @@ import pytest
 from toys import Targets, tiny
 
 import mojax
-from mojax.sharding import map_members, population_mesh, run_mesh
+from mojax.sharding import MEMBERS, map_members, population_mesh, run_mesh
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 12])
@@ -45,3 +45,15 @@ def test_a_policy_that_was_trained_on_fewer_devices_can_be_evaluated():
     )
     assert np.any(at_home)
     np.testing.assert_allclose(everywhere, at_home, atol=1e-4)
+
+
+def test_the_points_of_a_front_are_shared_evenly_between_devices():
+    class Where(Targets):
+        def step(self, key, state, action):
+            state, timestep = super().step(key, state, action)
+            return state, timestep._replace(info={"device": jax.lax.axis_index(MEMBERS)})
+
+    policy = mojax.run(tiny("conditioned-ppo", Targets()), progress=False).policy
+    policy = policy.replace(valid=np.arange(len(policy.valid)) < 2)
+    scores = mojax.evaluate(jax.random.key(0), policy, Where(), 1)
+    assert (scores.info["device"][:2] / scores.info["episode_length"][:2]).tolist() == [0, 1]
