@@ -4,7 +4,8 @@
 
 Each case is a whole `mojax train`, so its rate includes learning, evaluation and logging. A case
 that has used up its seconds is stopped, and saves the front that it has. `--share` scales the steps
-and the members, to try the script on a CPU.
+and the members, to try the script on a CPU. Fronts are then scored on the very episodes that the
+CPU's were, as a change of episodes moves the pendulum's hypervolume by more than 1%.
 """
 
 import argparse
@@ -15,9 +16,15 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
+from quality import score
+
+import mojax_envs
+
+EPISODES = 256
+
 
 class Case(NamedTuple):
-    """`flags` are for `mojax train`. `cpu_hypervolume` is that of the defaults on two cores."""
+    """`flags` are for `mojax train`. `cpu_hypervolume` is the best seed's in `quality.py`."""
 
     flags: str
     members: int
@@ -29,15 +36,15 @@ class Case(NamedTuple):
 
 PAPER = "--hidden-sizes 256 256 --batch-size 256 --snapshots 4 --other-preferences 4"
 CASES = {
-    "pendulum": Case("assimilation pendulum", 32, 64e7, 80, "100M steps/s", 161_000),
-    "hopper": Case("assimilation hopper-2d", 16, 6e8, 220, "5M steps/s", 2.23e6),
+    "pendulum": Case("assimilation pendulum", 32, 64e7, 70, "100M steps/s", 161_500),
+    "hopper": Case("assimilation hopper-2d", 16, 6e8, 200, "5M steps/s", 1.92e6),
     "pensieve": Case(
         f"pensieve-population pendulum {PAPER} --updates 64",
         64,
         2e7,
-        130,
+        110,
         "20,000 updates/s",
-        157_700,
+        162_400,
     ),
 }
 
@@ -68,10 +75,13 @@ def main() -> None:
             f"{name} {summary['status']} on {summary['devices'][0]} in {config['precision']}: "
             f"{summary['steps'] / seconds:,.0f} steps/s and {updates / seconds:,.0f} updates/s "
             f"(target {case.target}); {summary['compile_seconds']:.0f} s to compile, "
-            f"{seconds:.0f} s to train; "
-            f"hypervolume {summary['hypervolume']:,.0f} (CPU {case.cpu_hypervolume:,.0f})",
+            f"{seconds:.0f} s to train",
             flush=True,
         )
+    for name in flags.cases:  # last, since JAX then takes most of the accelerator's memory
+        case = CASES[name]
+        line = score(flags.out / name, mojax_envs.make(case.flags.split()[1]), EPISODES)
+        print(f"{line} (the CPU's hypervolume: {case.cpu_hypervolume:,.0f})", flush=True)
 
 
 if __name__ == "__main__":
